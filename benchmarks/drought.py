@@ -87,7 +87,7 @@ def summarise(tables: Path) -> None:
     keys = ["station", "index"]
     scores = pd.read_csv(tables / "stations.csv")
     ar = scores.loc[scores["model"] == "ar", [*keys, "rmse"]]
-    tests = pd.read_csv(tables / "diebold_mariano.csv").query("against == 'known_window'")
+    tests = pd.read_csv(tables / "comparisons.csv").query("against == 'known_window'")
     scores = scores.merge(ar, on=keys, suffixes=("", "_ar")).merge(tests, "left", [*keys, "model"])
     scores["below_ar"] = 1 - scores["rmse"] / scores["rmse_ar"]
     scores["weather"] = scores["station"].str.extract("^(years|months) of")[0].fillna("real")

@@ -14,7 +14,7 @@ import pandas as pd
 from cases import CASES
 from harness import OURS, OUT, Timing, show, timed
 
-from mlp_research.store.ui import NO_TELEMETRY, tracking_uri
+from mlp_research.store.mlflow_store import NO_TELEMETRY, tracking_uri
 
 
 def sweep(folder: Path, out: str, *settings: str) -> Timing:

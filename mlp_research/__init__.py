@@ -6,12 +6,21 @@ from typing import TYPE_CHECKING, Any
 from mlp_research.errors import UserError
 
 if TYPE_CHECKING:
-    from mlp_research.api import Run, load, run
+    from mlp_research.api import Run, compare, load, reproduce, run
     from mlp_research.domains.drought.api import spei
     from mlp_research.domains.traffic.captures import flows
+    from mlp_research.estimators import MLPClassifier, MLPRegressor
 
-__all__ = ["Run", "UserError", "flows", "load", "run", "spei"]
-_HOMES = {"spei": "domains.drought.api", "flows": "domains.traffic.captures"}
+__all__ = [
+    "MLPClassifier", "MLPRegressor", "Run", "UserError",
+    "compare", "flows", "load", "reproduce", "run", "spei",
+]  # fmt: skip
+_HOMES = {
+    "MLPClassifier": "estimators",
+    "MLPRegressor": "estimators",
+    "flows": "domains.traffic.captures",
+    "spei": "domains.drought.api",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -1,11 +1,16 @@
-"""`run` and `load`, on which the command line is built too."""
+"""The Python interface, on which the command line is built too.
 
+Each function imports what only it needs, so that opening a run does not wait for Optuna.
+"""
+
+import contextlib
 import copy
+import functools
 import hashlib
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 import tomli_w
@@ -13,23 +18,27 @@ import tomli_w
 from mlp_research.analysis.noise import summarise_all
 from mlp_research.data.readers import table_from_frame
 from mlp_research.domains import find_domain
-from mlp_research.errors import UserError, suggest
-from mlp_research.plan import make_plan
+from mlp_research.errors import UserError
+from mlp_research.predicting import Data, Predictor
 from mlp_research.reporting.leaderboard import leaderboard
-from mlp_research.reporting.page import write_report
-from mlp_research.runner import carry_out
-from mlp_research.store.final import final_models
-from mlp_research.store.folder import open_results
+from mlp_research.reporting.page import table_html, write_report
+from mlp_research.store.final import MODELS
+from mlp_research.store.folder import open_results, write_whole
 from mlp_research.store.results import Results
+from mlp_research.store.spreadsheet import write_parts
 from mlp_research.study.files import find_study, name_from, override, read_study
 from mlp_research.terminal import Terminal
+
+if TYPE_CHECKING:
+    from mlp_research.reporting.across_runs import Comparison
+    from mlp_research.reproduction import Reproduction
 
 PathLike = str | os.PathLike[str]
 RUNS = Path("runs")
 
 
 class Run:
-    """A finished run folder."""
+    """A finished run folder. It displays as its leaderboard."""
 
     def __init__(self, results: Results) -> None:
         self._results = results
@@ -40,6 +49,16 @@ class Run:
     def leaderboard(self) -> pd.DataFrame:
         """Mean scores, best first. `low` and `high` bound the 95% interval of `mean`."""
         return leaderboard(self._results)
+
+    @property
+    def comparisons(self) -> pd.DataFrame:
+        """The paired tests. A positive `gain` means that `model` is better than `against`."""
+        return self._domain.tests(self._results)
+
+    @property
+    def audit(self) -> list[str]:
+        """What was found before training that could make the scores wrong."""
+        return self._results.manifest.findings or []
 
     @property
     def results(self) -> pd.DataFrame:
@@ -62,31 +81,33 @@ class Run:
         return summarise_all(self._results.details("saliency"))
 
     def predict(
-        self, data: PathLike | pd.DataFrame, model: str | None = None, task: str | None = None
+        self, data: Data, model: str | None = None, task: str | None = None
     ) -> pd.DataFrame:
         """Apply a final model, by default the first, to a file or a DataFrame."""
-        final = self._results.manifest.study["final"]
-        if model not in [None, *final] or not final:
-            raise UserError(
-                f"{self.folder} has no final model{f' {model!r}' if model else ''}: its study says "
-                f"final = {final}. Name the model there and run the study into a new folder."
-            )
-        models = final_models(self._results, self._domain.kinds, model or final[0])
-        if not models:
-            raise UserError(f"{self.folder} has lost its model folder. Run its study again.")
-        tasks = [model.task for model in models]
-        if task not in [None, *tasks]:
-            raise UserError(f"{self.folder} has no task {task!r}. {suggest(str(task), tasks)}")
-        source = data if isinstance(data, pd.DataFrame) else Path(data)
-        return self._domain.predict([m for m in models if task in (None, m.task)], source)
+        return self._predictor.whole(data, model, task)
+
+    def predict_to(
+        self, data: Data, output: PathLike, model: str | None = None, task: str | None = None
+    ) -> int:
+        """As `predict`, but streamed to a CSV file in bounded memory. Gives the number of rows."""
+        if not isinstance(data, pd.DataFrame) and Path(output).resolve() == Path(data).resolve():
+            raise UserError(f"{output} is the input file. Write the predictions to another.")
+        return write_parts(self._predictor.parts(data, model, task), Path(output))
 
     def report(self) -> Path:
         """Redraw the tables, figures and page from the stored results."""
         return write_report(self._results, self._domain)
 
+    @functools.cached_property
+    def _predictor(self) -> Predictor:
+        return Predictor(self.folder / MODELS)
+
     def __repr__(self) -> str:
         table = self._domain.headline(self._results, self.leaderboard)
         return f"{table.shown.to_string(index=False)}\n{table.caption}"
+
+    def _repr_html_(self) -> str:
+        return table_html(self._domain.headline(self._results, self.leaderboard))
 
 
 def load(folder: PathLike) -> Run:
@@ -101,6 +122,7 @@ def run(
     out: PathLike | None = None,
     overrides: Mapping[str, Any] | None = None,
     workers: int | None = None,
+    scheduler: str | None = None,
     quick: bool = False,
     quiet: bool = False,
 ) -> Run:
@@ -108,28 +130,79 @@ def run(
 
     `study` is a built-in name, a TOML file or a mapping with the same tables. With `target`, it
     is a table instead: a file or a DataFrame. `overrides` sets dotted keys, as `--set` does.
+    `scheduler` is the address of a Dask cluster, whose workers take the place of local ones.
     Raises `UserError` for a mistake in any of them.
     """
-    if workers is not None and workers < 1:
-        raise UserError(f"workers must be at least 1, not {workers}.")
+    from mlp_research.networks.devices import find_gpus
+    from mlp_research.plan import make_plan
+    from mlp_research.protocol.cluster import Cluster
+    from mlp_research.runner import carry_out
+
+    _check_workers(workers, scheduler)
     table, file = _study_table(study, target, Path(out).parent if out else RUNS)
-    try:
-        override(table, {**(overrides or {}), **({"quick": True} if quick else {})})
-        plan = make_plan(table, file.parent if file else Path())
-    except UserError as error:
-        raise UserError(f"{study}: {error}" if file else str(error)) from None
-    folder = Path(out or RUNS / (plan.study["name"] + "-quick" * plan.study["quick"]))
     terminal = Terminal(quiet)
-    results = carry_out(plan, folder, workers, terminal)
+    with Cluster(scheduler, terminal.say) if scheduler else contextlib.nullcontext() as cluster:
+        try:
+            override(table, {**(overrides or {}), **({"quick": True} if quick else {})})
+            base = file.parent if file else Path()
+            plan = make_plan(table, base, cluster.find_gpus if cluster else find_gpus)
+        except UserError as error:
+            raise UserError(f"{study}: {error}" if file else str(error)) from None
+        folder = Path(out or RUNS / (plan.study["name"] + "-quick" * plan.study["quick"]))
+        results = carry_out(plan, folder, cluster or workers, terminal)
     terminal.conclude(results, plan.domain)
     if target is not None:
         # A copy outside the folder, whose own `study.toml` has to stay a true record.
         editable = folder.resolve().with_name(f"{folder.resolve().name}.toml")
         if not editable.exists():
             draft = plan.study | {"name": f"{plan.study['name'][:70]}-edited"}
-            editable.write_text(tomli_w.dumps(draft), encoding="utf-8")
+            write_whole(editable, tomli_w.dumps(draft).encode())
         terminal.say(f"To change what was inferred, edit and run: {editable}")
     return Run(results)
+
+
+def compare(*runs: PathLike | Run, out: PathLike) -> "Comparison":
+    """Set runs side by side, and write the page, its tables and its figure to the folder `out`."""
+    from mlp_research.reporting.across_runs import PAGE, write_comparison
+
+    folders = [(one.folder if isinstance(one, Run) else Path(one)).resolve() for one in runs]
+    if not folders or len(set(folders)) < len(folders):
+        raise UserError("Name the run folders to compare, each of them once.")
+    # By as much of their paths as tells them apart.
+    endings = ([Path(*f.parts[-n:]).as_posix() for f in folders] for n in range(1, 100))
+    names = next(names for names in endings if len(set(names)) == len(folders))
+    opened = dict(zip(names, map(open_results, folders), strict=True))
+    place = Path(out)
+    try:
+        if place.exists() and any(place.iterdir()) and not (place / PAGE).exists():
+            raise UserError(f"{place} holds other files. Choose another folder with --out.")
+        return write_comparison(opened, place)
+    except OSError as error:
+        raise UserError(f"Cannot write to {place}: {error.strerror}. Choose another.") from None
+
+
+def reproduce(
+    folder: PathLike,
+    *,
+    data: PathLike | None = None,
+    workers: int | None = None,
+    quiet: bool = False,
+) -> "Reproduction":
+    """Run a folder's study again without its stored fits, and compare the results.
+
+    `data` is a folder in which to look for files that are no longer where they were.
+    """
+    from mlp_research.reproduction import rerun
+
+    _check_workers(workers, None)
+    return rerun(Path(folder), Path(data) if data else None, workers, Terminal(quiet))
+
+
+def _check_workers(workers: int | None, scheduler: str | None) -> None:
+    if workers is not None and workers < 1:
+        raise UserError(f"workers must be at least 1, not {workers}.")
+    if workers and scheduler:
+        raise UserError("A scheduler brings its own workers. Leave out --workers.")
 
 
 def _study_table(
@@ -159,5 +232,5 @@ def _keep(frame: pd.DataFrame, runs: Path) -> Path:
     content = table_from_frame(frame, "The DataFrame", keep_blank_rows=True).frame.to_parquet()
     path = runs / "dataframes" / f"{hashlib.sha256(content).hexdigest()[:16]}.parquet"
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(content)
+    write_whole(path, content)
     return path

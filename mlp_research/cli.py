@@ -19,6 +19,7 @@ app = typer.Typer(
 )
 
 RunFolder = Annotated[Path, typer.Argument(metavar="RUN", help="A run folder.")]
+Workers = Annotated[int | None, typer.Option(help="Processes; one a core if not given.")]
 Output = Annotated[Path, typer.Option("--output", "-o", help="The CSV file to write.")]
 
 
@@ -37,7 +38,10 @@ def run(
         list[str] | None,
         typer.Option("--set", metavar="KEY=VALUE", help="Override a key, as in tuning.trials=20."),
     ] = None,
-    workers: Annotated[int | None, typer.Option(help="Processes; one a core if not given.")] = None,
+    workers: Workers = None,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Train on this Dask cluster.")
+    ] = None,
     quick: Annotated[bool, typer.Option("--quick", help="Shrink the budget, to try out.")] = False,
 ) -> None:
     """Run a study, or resume it."""
@@ -45,7 +49,13 @@ def run(
 
     overrides = dict(map(parse_assignment, assignments or []))
     mlp_research.run(
-        study, target=target or None, out=out, overrides=overrides, workers=workers, quick=quick
+        study,
+        target=target or None,
+        out=out,
+        overrides=overrides,
+        workers=workers,
+        scheduler=scheduler,
+        quick=quick,
     )
 
 
@@ -72,13 +82,8 @@ def predict(
     task: Annotated[str | None, typer.Option(help="Which task, of several.")] = None,
 ) -> None:
     """Apply a run's final model to a file."""
-    from mlp_research.store.spreadsheet import write_csv
-
-    if output.resolve() == file.resolve():
-        raise UserError(f"{output} is the input file. Write the predictions to another.")
-    predictions = mlp_research.load(folder).predict(file, model, task)
-    write_csv(predictions, output)
-    typer.echo(f"Wrote {len(predictions):,} predictions to {output}")
+    n_rows = mlp_research.load(folder).predict_to(file, output, model, task)
+    typer.echo(f"Wrote {n_rows:,} predictions to {output}")
 
 
 @app.command()
@@ -88,12 +93,34 @@ def report(folder: RunFolder) -> None:
 
 
 @app.command()
+def compare(
+    folders: Annotated[list[Path], typer.Argument(metavar="RUN...", help="Run folders.")],
+    out: Annotated[Path, typer.Option(help="The folder to write the comparison to.")],
+) -> None:
+    """Set runs side by side, with paired tests or ranks."""
+    typer.echo(mlp_research.compare(*folders, out=out))
+
+
+@app.command()
+def reproduce(
+    folder: RunFolder,
+    data: Annotated[
+        Path | None, typer.Option(help="Where to look for data files that have moved.")
+    ] = None,
+    workers: Workers = None,
+) -> None:
+    """Run a study again from nothing. Exits 1 unless the results are the same."""
+    typer.echo(found := mlp_research.reproduce(folder, data=data, workers=workers))
+    raise typer.Exit(not found.is_identical)
+
+
+@app.command()
 def ui(
     runs: Annotated[Path, typer.Option(help="The folder that holds mlflow.db.")] = Path("runs"),
     port: int = 5000,
 ) -> None:
     """Serve MLflow's interface on loopback."""
-    from mlp_research.store.ui import serve
+    from mlp_research.store.mlflow_store import serve
 
     serve(runs, port)
 

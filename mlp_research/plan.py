@@ -3,7 +3,7 @@
 import importlib.util
 import itertools
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +11,20 @@ from mlp_research.domains import find_domain
 from mlp_research.domains.base import Domain
 from mlp_research.errors import UserError, suggest
 from mlp_research.models.base import Model
+from mlp_research.networks.devices import Gpu, find_gpus
 from mlp_research.protocol.nested import Protocol
+from mlp_research.protocol.placing import FindGpus, choose_gpus, default_stack
 from mlp_research.protocol.task import Problem, Task
 from mlp_research.study.files import named_tables
-from mlp_research.study.schema import Saliency, SplitSpec, StudyFile, Tuning, check_name
+from mlp_research.study.schema import (
+    Published,
+    Saliency,
+    SplitSpec,
+    StudyFile,
+    Tuning,
+    check_name,
+    matches,
+)
 from mlp_research.study.section import Section
 from mlp_research.study.space import Space
 
@@ -37,13 +47,15 @@ class Plan:
     domain: Domain
     data: list[Data]
     protocol: Protocol
+    gpus: list[Gpu]  # On which its networks train; none for the CPU.
+    published: list[Published]
 
     @property
     def tasks(self) -> list[Task]:
         return [task for data in self.data for task in data.tasks]
 
 
-def make_plan(table: Mapping[str, Any], base: Path) -> Plan:
+def make_plan(table: Mapping[str, Any], base: Path, find: FindGpus = find_gpus) -> Plan:
     """`base` is the folder to which the study's paths are relative."""
     study = StudyFile.parse(dict(table))
     data_tables = _named(study.data, "data")
@@ -60,6 +72,7 @@ def make_plan(table: Mapping[str, Any], base: Path) -> Plan:
     protocol = _protocol(study, domain, base)
     if importlib.util.find_spec(study.backend) is None:
         raise UserError(f"backend = {study.backend!r} is not installed. Install the extra 'jax'.")
+    gpus = choose_gpus(study, protocol.models, find)
 
     data = []
     for name, spec in specs.items():
@@ -73,6 +86,9 @@ def make_plan(table: Mapping[str, Any], base: Path) -> Plan:
 
     tasks = [task for one in data for task in one.tasks]
     _check_suited(protocol, tasks)
+    published = [_published(own, tasks) for own in study.published or []]
+    stack = protocol.tuning.stack or default_stack(protocol, tasks, gpus)
+    protocol = replace(protocol, tuning=protocol.tuning.model_copy(update={"stack": stack}))
     metrics = {task.metric.name for task in tasks}
     filled_study = study.to_table() | {
         "seeds": protocol.n_seeds,
@@ -84,7 +100,7 @@ def make_plan(table: Mapping[str, Any], base: Path) -> Plan:
         **({"metric": metrics.pop()} if len(metrics) == 1 else {}),
         **({"saliency": protocol.saliency.to_table()} if protocol.saliency else {}),
     }
-    return Plan(filled_study, domain_name, domain, data, protocol)
+    return Plan(filled_study, domain_name, domain, data, protocol, gpus, published)
 
 
 def _protocol(study: StudyFile, domain: Domain, base: Path) -> Protocol:
@@ -120,6 +136,22 @@ def _saliency(study: StudyFile, models: list[Model]) -> Saliency | None:
             )
     runs = _QUICK["saliency runs"] if study.quick else saliency.runs
     return saliency.model_copy(update={"models": chosen, "runs": runs})
+
+
+def _published(table: dict[str, Any], tasks: list[Task]) -> Published:
+    figure, names = Published.parse(table, "published"), [task.name for task in tasks]
+    if not (chosen := [task for task in tasks if matches(task.name, figure.task)]):
+        raise UserError(f"published.task matches no task. {suggest(figure.task, names)}")
+    if any(task.problem is not chosen[0].problem for task in chosen) and figure.task == "*":
+        raise UserError(
+            f"published.task must say where {figure.model} belongs. {suggest('', names)}"
+        )
+    for metrics in ([metric.name for metric in task.problem.metrics] for task in chosen):
+        if figure.metric and figure.metric not in metrics:
+            raise UserError(
+                f"published.metric {figure.metric!r} is unknown. {suggest(figure.metric, metrics)}"
+            )
+    return figure
 
 
 def _check_suited(protocol: Protocol, tasks: list[Task]) -> None:

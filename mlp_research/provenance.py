@@ -1,14 +1,25 @@
 """The manifest of a plan."""
 
 import datetime
+import hashlib
 import math
 import platform
 import uuid
 
-from mlp_research.data.splits import Splitter
+import numpy as np
+
+from mlp_research.data.splits import Fold, Splitter
 from mlp_research.plan import Plan
 from mlp_research.protocol.task import Task
-from mlp_research.store.manifest import Manifest, MetricInfo, SourceInfo, TaskInfo, versions
+from mlp_research.store.manifest import (
+    Manifest,
+    MetricInfo,
+    ModelInfo,
+    SourceInfo,
+    TaskInfo,
+    versions,
+)
+from mlp_research.study.schema import matches
 
 
 def make_manifest(plan: Plan) -> Manifest:
@@ -19,21 +30,41 @@ def make_manifest(plan: Plan) -> Manifest:
         seed=plan.protocol.seed,
         platform=f"{platform.system()} {platform.machine()}",
         versions=versions(plan.study["backend"]),
-        tasks=[_task_info(task, plan.protocol.seed) for task in plan.tasks],
-        networks=[model.name for model in plan.protocol.models if model.kind.is_network],
+        device=" and ".join(sorted({gpu.name for gpu in plan.gpus})) or "cpu",
+        tasks=[_task_info(task, plan) for task in plan.tasks],
+        models={
+            model.name: ModelInfo(
+                words=model.kind.in_words(model.space.to_table()), is_network=model.kind.is_network
+            )
+            for model in plan.protocol.models
+        },
         study=plan.study,
     )
 
 
-def _task_info(task: Task, seed: int) -> TaskInfo:
-    problem = task.problem
-    first = problem.headline or task.metric
+def _task_info(task: Task, plan: Plan) -> TaskInfo:
+    problem, first, folds = task.problem, task.headline, task.splitter.outer(plan.protocol.seed)
+    # A problem's own figures stand once, under its last split.
+    is_last = task is [own for own in plan.tasks if own.problem is problem][-1]
+    rows = hashlib.sha256()
+    for fold in folds:
+        for side in (fold.train, fold.test):
+            rows.update(np.append(problem.source_rows(side), -1).astype("<i8").tobytes())
     return TaskInfo(
         name=task.name,
+        problem=problem.name if problem.name_stands_alone else "",
         target=problem.target,
         classes=list(problem.classes),
         n_rows=len(task.splitter.units),
-        split=problem.split_in_words or _in_words(task.splitter, seed),
+        split=problem.split_in_words or _in_words(task.splitter, folds),
+        folds=rows.hexdigest(),
+        test=task.test(folds, plan.protocol.n_seeds),
+        horizon=1 + (task.splitter.spec.gap or 0),
+        audit=problem.audit(task.splitter, folds),
+        published=[
+            *(problem.published if is_last else []),
+            *(figure for figure in plan.published if matches(task.name, figure.task)),
+        ],
         metrics=[
             MetricInfo(
                 name=metric.name,
@@ -41,6 +72,7 @@ def _task_info(task: Task, seed: int) -> TaskInfo:
                 higher_is_better=metric.higher_is_better,
                 lowest=metric.bounds[0] if math.isfinite(metric.bounds[0]) else None,
                 highest=metric.bounds[1] if math.isfinite(metric.bounds[1]) else None,
+                is_root=metric.is_root,
             )
             for metric in sorted(problem.metrics, key=lambda metric: metric.name != first.name)
         ],
@@ -59,8 +91,8 @@ def _task_info(task: Task, seed: int) -> TaskInfo:
     )
 
 
-def _in_words(splitter: Splitter, seed: int) -> str:
-    spec, folds = splitter.spec, splitter.outer(seed)
+def _in_words(splitter: Splitter, folds: list[Fold]) -> str:
+    spec = splitter.spec
     if splitter.is_truth_table:
         return "Scored on the rows it was trained on, which are all the cases there are."
     if splitter.fixed_test is not None:

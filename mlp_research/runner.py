@@ -1,12 +1,13 @@
 """Carries out a plan: workers, searches, the run folder, the report and tracking."""
 
 import contextlib
+import shutil
+import uuid
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from loky.process_executor import TerminatedWorkerError
-
-from mlp_research.errors import UserError
 from mlp_research.plan import Plan
+from mlp_research.protocol.cluster import Cluster, Needs
 from mlp_research.protocol.nested import Entry, Evaluation, entries, evaluate, n_steps
 from mlp_research.protocol.scheduler import Routine, run_all
 from mlp_research.protocol.search import Trial
@@ -14,70 +15,110 @@ from mlp_research.protocol.workers import Workers, default_count
 from mlp_research.provenance import make_manifest
 from mlp_research.reporting.page import write_report
 from mlp_research.store.cache import FitCache
-from mlp_research.store.final import final_models, write_final_models
+from mlp_research.store.final import MODELS, final_models, write_final_models
 from mlp_research.store.folder import CACHE, claim, write_manifest
-from mlp_research.store.results import Results, write_results
+from mlp_research.store.manifest import Manifest
+from mlp_research.store.results import Results
+from mlp_research.store.sweep import write_journal
 from mlp_research.store.tracking import Tracker
+from mlp_research.store.writing import write_results
 from mlp_research.terminal import Terminal
 
+Where = Cluster | int | None  # A number of local workers, or None for the usual one.
 
-def carry_out(plan: Plan, folder: Path, n_workers: int | None, terminal: Terminal) -> Results:
+
+def carry_out(plan: Plan, folder: Path, where: Where, terminal: Terminal) -> Results:
     with claim(folder, make_manifest(plan)) as manifest:
         terminal.introduce(manifest)
         with Tracker(folder, manifest) as tracker:
-            evaluations = _evaluate(plan, folder, n_workers, tracker, terminal)
-            write_manifest(folder, manifest.model_copy(update={"complete": False}))
-            write_results(folder, evaluations)
-            write_final_models(folder, evaluations)
-            results = Results(folder, manifest.model_copy(update={"complete": True}))
-            _write_outputs(plan, results)
-            write_manifest(folder, results.manifest)
-            tracker.log_results(results)
+            results = compute(plan, folder, manifest, where, terminal, tracker.log_trial)
+            tracker.log_results(results, bool(plan.protocol.final) and plan.domain.predicts_rows)
             write_report(results, plan.domain)
             tracker.log_files()
     if tracker.failure:
         terminal.warn(
-            f"The results are saved, but MLflow failed: {tracker.failure}\n"
+            f"The results are saved, but MLflow failed: {str(tracker.failure).splitlines()[0]}\n"
             "Run the same command again to log them."
         )
     return results
 
 
+def compute(
+    plan: Plan,
+    folder: Path,
+    manifest: Manifest,
+    where: Where,
+    terminal: Terminal,
+    on_trial: Callable[[Entry, Trial], None] = lambda entry, trial: None,
+) -> Results:
+    """Fit whatever the folder's cache lacks, and write the results."""
+    with _pool(plan, manifest, where) as pool, _scratch(folder / ".shared") as scratch:
+        todo = [
+            entry
+            for data in plan.data
+            for task, shared in zip(
+                data.tasks, pool.share(data.tasks, scratch / uuid.uuid4().hex), strict=True
+            )
+            for entry in entries(plan.protocol, task, shared)
+        ]
+        with contextlib.closing(FitCache(folder / CACHE, pool.submit)) as cache:
+            evaluations = _evaluate(plan, todo, cache, terminal, on_trial)
+    write_manifest(folder, manifest.model_copy(update={"complete": False}))
+    write_results(folder, evaluations)
+    write_journal(folder, evaluations)
+    write_final_models(folder / MODELS, manifest, evaluations)
+    _write_outputs(plan, folder)
+    results = Results(folder, manifest.model_copy(update={"complete": True}))
+    write_manifest(folder, results.manifest)
+    return results
+
+
+def _pool(
+    plan: Plan, manifest: Manifest, where: Where
+) -> contextlib.AbstractContextManager[Cluster | Workers]:
+    backend = plan.study["backend"] if manifest.networks else None
+    if not isinstance(where, Cluster):
+        return Workers(where or default_count(), backend, plan.gpus)
+    unused = {"python", "optuna", "mlflow"}  # The coordinator's alone, or checked by Dask.
+    versions = {name: number for name, number in manifest.versions.items() if name not in unused}
+    needs = Needs(versions, backend, sorted({gpu.name for gpu in plan.gpus}))
+    return contextlib.nullcontext(where.requiring(needs))
+
+
+@contextlib.contextmanager
+def _scratch(folder: Path) -> Iterator[Path]:
+    """Within the run folder, so that what a killed run leaves is found again."""
+    shutil.rmtree(folder, ignore_errors=True)
+    try:
+        yield folder.resolve()
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
 def _evaluate(
-    plan: Plan, folder: Path, n_workers: int | None, tracker: Tracker, terminal: Terminal
+    plan: Plan,
+    todo: list[Entry],
+    cache: FitCache,
+    terminal: Terminal,
+    on_trial: Callable[[Entry, Trial], None],
 ) -> list[Evaluation]:
-    protocol = plan.protocol
-    has_networks = any(model.kind.is_network for model in protocol.models)
-    backend = plan.study["backend"] if has_networks else None
-    with (
-        Workers(n_workers or default_count(), backend) as workers,
-        contextlib.closing(FitCache(folder / CACHE, workers.submit)) as cache,
-    ):
-        todo = [e for task in plan.tasks for e in entries(protocol, task, workers.share(task))]
+    def report(entry: Entry, trial: Trial) -> None:
+        on_trial(entry, trial)
+        advance(entry.model.name)
 
-        def on_trial(entry: Entry, trial: Trial) -> None:
-            tracker.log_trial(entry, trial)
-            advance(entry.model.name)
+    def routine(entry: Entry) -> Routine[Evaluation]:
+        evaluation = yield from evaluate(plan.protocol, entry, cache.submit, report)
+        advance(entry.model.name)
+        return evaluation
 
-        def routine(entry: Entry) -> Routine[Evaluation]:
-            evaluation = yield from evaluate(protocol, entry, cache.submit, on_trial)
-            advance(entry.model.name)
-            return evaluation
-
-        with terminal.progress((e.model.name, n_steps(protocol, e)) for e in todo) as advance:
-            try:
-                return run_all(map(routine, todo))
-            except TerminatedWorkerError:
-                raise UserError(
-                    "A worker was killed, most likely for lack of memory. Finished fits are kept: "
-                    "run the same command again, perhaps with fewer --workers."
-                ) from None
+    with terminal.progress((e.model.name, n_steps(plan.protocol, e)) for e in todo) as advance:
+        return run_all(map(routine, todo))
 
 
-def _write_outputs(plan: Plan, results: Results) -> None:
+def _write_outputs(plan: Plan, folder: Path) -> None:
     if not plan.protocol.final:
         return
-    models = final_models(results, plan.domain.kinds, plan.protocol.final[0])
+    models = final_models(folder / MODELS, plan.domain.kinds, plan.protocol.final[0])
     for data in plan.data:
         own = [model for model in models if model.task in {task.name for task in data.tasks}]
-        plan.domain.write_outputs(data.spec, own, results.folder, f"{data.name}-".lstrip("-"))
+        plan.domain.write_outputs(data.spec, own, folder, f"{data.name}-".lstrip("-"))

@@ -9,6 +9,7 @@ import rich.progress
 import rich.table
 from rich.console import Console
 
+from mlp_research.networks.devices import cuda_extra, has_driver
 from mlp_research.reporting.leaderboard import caveats, leaderboard
 from mlp_research.reporting.presenter import Presenter
 from mlp_research.store.manifest import Manifest
@@ -34,6 +35,15 @@ class Terminal:
             self.say("\n".join(f"  {line}" for line in [*task.notes, task.split]))
         if len(manifest.tasks) > _MAX_TASKS:
             self.say(f"... and {len(manifest.tasks) - _MAX_TASKS} more tasks.")
+        for finding in manifest.findings or []:
+            self.say(f"Audit: {finding}", "yellow")
+        if manifest.device != "cpu":
+            self.say(f"Networks train on {manifest.device}.")
+        elif manifest.networks and manifest.study["device"] == "auto" and has_driver():
+            extra = cuda_extra(manifest.study["backend"])
+            self.say(
+                f"Training on the CPU. To use this machine's GPU, install the extra {extra!r}."
+            )
 
     @contextlib.contextmanager
     def progress(self, steps: Iterable[tuple[str, int]]) -> Iterator[Callable[[str], None]]:
@@ -82,6 +92,9 @@ class Terminal:
             for row in table.shown[list(columns)].to_numpy():
                 shown.add_row(*row)
             self._out.print("", shown, "")
-        for line in [*presenter.verdicts(results, board), *caveats(manifest)]:
+        for line in [
+            *presenter.verdicts(results, board, presenter.tests(results)),
+            *caveats(manifest),
+        ]:
             self.say(line)
         self.say(f"Report: {results.folder / 'report.html'}")

@@ -8,7 +8,8 @@ import mlp_research
 ROOT = Path(mlp_research.__file__).parent
 ORDER = [
     "errors", "identity", "builtin", "study", "data", "analysis", "networks", "models", "protocol",
-    "store", "reporting", "domains", "plan", "provenance", "terminal", "runner", "api", "cli",
+    "store", "reporting", "domains", "estimators", "predicting", "plan", "provenance", "terminal",
+    "runner", "reproduction", "api", "cli",
 ]  # fmt: skip
 
 

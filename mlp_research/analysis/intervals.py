@@ -1,5 +1,7 @@
 """95% intervals for a model's score."""
 
+from dataclasses import dataclass
+
 import numpy as np
 from scipy.special import stdtrit
 
@@ -8,34 +10,44 @@ from mlp_research.analysis.metrics import Array, Metric, Predictions
 N_RESAMPLES = 400
 
 
+def corrected_error(scores: Array, test_to_train: float) -> float:
+    """The standard error of the mean of fold scores, widened because training parts overlap."""
+    return float(np.sqrt((1 / len(scores) + test_to_train) * np.var(scores, ddof=1)))
+
+
 def nadeau_bengio(scores: Array, test_to_train: float) -> tuple[float, float]:
-    """The t interval for the mean of fold scores, widened because training parts overlap."""
-    n = len(scores)
-    half = stdtrit(n - 1, 0.975) * np.sqrt((1 / n + test_to_train) * np.var(scores, ddof=1))
+    """The t interval with that error."""
+    half = stdtrit(len(scores) - 1, 0.975) * corrected_error(scores, test_to_train)
     return float(np.mean(scores) - half), float(np.mean(scores) + half)
 
 
-def bootstrap(
-    trainings: list[Predictions], metric: Metric, units: Array, seed: int
-) -> tuple[float, float]:
-    """The percentile interval on one test set, resampling whole `units` (one label a row).
+@dataclass(frozen=True)
+class Resampled:
+    """A score on resamples of one test set. All models get the same ones, so they can be paired."""
+
+    scores: Array  # (N_RESAMPLES,)
+    n_units: int
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        if np.isnan(self.scores).all():
+            return np.nan, np.nan
+        low, high = np.nanquantile(self.scores, [0.025, 0.975])
+        return float(low), float(high)
+
+
+def bootstrap(trainings: list[Predictions], metric: Metric, units: Array) -> Resampled:
+    """Resample whole `units` (one label a row).
 
     The score is the mean over `trainings`, which all predict the same rows.
     """
     order = np.argsort(units, kind="stable")
     _, starts, sizes = np.unique(units[order], return_index=True, return_counts=True)
-    if len(starts) < 2:
-        return np.nan, np.nan
-    rng = np.random.default_rng(seed)
-    scores = np.empty(N_RESAMPLES)
-    for i in range(N_RESAMPLES):
-        drawn = rng.integers(len(starts), size=len(starts))
-        ends = np.cumsum(sizes[drawn])
-        rows = order[
-            np.arange(ends[-1]) + np.repeat(starts[drawn] + sizes[drawn] - ends, sizes[drawn])
-        ]
-        scores[i] = np.mean([metric.compute(training.take(rows)) for training in trainings])
-    if np.isnan(scores).all():
-        return np.nan, np.nan
-    low, high = np.nanquantile(scores, [0.025, 0.975])
-    return float(low), float(high)
+    rng, scores = np.random.default_rng(0), np.full(N_RESAMPLES, np.nan)
+    for i in range(N_RESAMPLES if len(starts) > 1 else 0):
+        rows = rng.integers(len(starts), size=len(starts))
+        if len(starts) < len(units):
+            own, ends = sizes[rows], np.cumsum(sizes[rows])
+            rows = np.arange(ends[-1]) + np.repeat(starts[rows] + own - ends, own)
+        scores[i] = np.mean([metric.compute(training.take(order[rows])) for training in trainings])
+    return Resampled(scores, len(starts))

@@ -6,7 +6,6 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.stats import rankdata
 
 Array = NDArray[Any]
 
@@ -32,18 +31,41 @@ class Metric:
     higher_is_better: bool = False
     bounds: tuple[float, float] = (0.0, np.inf)
     is_tunable: bool = True  # False if it needs what only `Problem.assess` adds.
+    # Each row's loss, if the metric is their mean, 1 less that, or with `is_root` its root.
+    loss: Callable[[Predictions], Array] | None = None
+    is_root: bool = False
+
+
+def squared_errors(p: Predictions) -> Array:
+    return np.square(p.predicted - p.observed)
+
+
+def squared_log_errors(p: Predictions) -> Array:
+    return np.square(np.log(p.predicted) - np.log(p.observed))
+
+
+def absolute_errors(p: Predictions) -> Array:
+    return np.abs(p.predicted - p.observed)
+
+
+def mistakes(p: Predictions) -> Array:
+    return p.predicted.argmax(axis=1) != p.observed
+
+
+def surprises(p: Predictions) -> Array:
+    return -np.log(np.maximum(p.predicted[np.arange(len(p.observed)), p.observed], 1e-15))
 
 
 def rmse(p: Predictions) -> float:
-    return float(np.sqrt(np.mean(np.square(p.predicted - p.observed))))
+    return float(np.sqrt(np.mean(squared_errors(p))))
 
 
 def rmse_log(p: Predictions) -> float:
-    return rmse(Predictions(np.log(p.observed), np.log(p.predicted)))
+    return float(np.sqrt(np.mean(squared_log_errors(p))))
 
 
 def mae(p: Predictions) -> float:
-    return float(np.mean(np.abs(p.predicted - p.observed)))
+    return float(np.mean(absolute_errors(p)))
 
 
 def r2(p: Predictions) -> float:
@@ -58,7 +80,7 @@ def confusion(p: Predictions) -> Array:
 
 
 def accuracy(p: Predictions) -> float:
-    return float(np.mean(p.predicted.argmax(axis=1) == p.observed))
+    return float(np.mean(~mistakes(p)))
 
 
 def balanced_accuracy(p: Predictions) -> float:
@@ -76,12 +98,13 @@ def f1(p: Predictions) -> float:
 
 
 def log_loss(p: Predictions) -> float:
-    chance = p.predicted[np.arange(len(p.observed)), p.observed]
-    return float(-np.mean(np.log(np.maximum(chance, 1e-15))))
+    return float(np.mean(surprises(p)))
 
 
 def roc_auc(p: Predictions) -> float:
     """Each observed class against the rest by Mann and Whitney's U, averaged."""
+    from scipy.stats import rankdata  # Slow to import.
+
     present = np.unique(p.observed)
     if len(present) < 2:
         return np.nan
@@ -94,15 +117,17 @@ def roc_auc(p: Predictions) -> float:
     return float(np.mean(areas))
 
 
-RMSE_LOG = Metric("rmse_log", "RMSE of log", rmse_log)
+RMSE_LOG = Metric("rmse_log", "RMSE of log", rmse_log, loss=squared_log_errors, is_root=True)
+RMSE = Metric("rmse", "RMSE", rmse, loss=squared_errors, is_root=True)
+MAE = Metric("mae", "MAE", mae, loss=absolute_errors)
 REGRESSION = (
-    Metric("rmse", "RMSE", rmse),
-    Metric("mae", "MAE", mae),
+    RMSE,
+    MAE,
     Metric("r2", "R\N{SUPERSCRIPT TWO}", r2, True, (-np.inf, 1.0)),
 )
 CLASSIFICATION = (
-    Metric("log_loss", "Log loss", log_loss),
-    Metric("accuracy", "Accuracy", accuracy, True, (0.0, 1.0)),
+    Metric("log_loss", "Log loss", log_loss, loss=surprises),
+    Metric("accuracy", "Accuracy", accuracy, True, (0.0, 1.0), loss=mistakes),
     Metric("balanced_accuracy", "Balanced accuracy", balanced_accuracy, True, (0.0, 1.0)),
     Metric("f1", "Macro F1", f1, True, (0.0, 1.0)),
     Metric("roc_auc", "ROC AUC", roc_auc, True, (0.0, 1.0)),

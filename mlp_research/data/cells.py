@@ -1,8 +1,9 @@
 """What the text in a table's cells means: numbers, dates, labels and gaps."""
 
 import functools
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ import pyarrow as pa
 from mlp_research.data.readers import Table
 from mlp_research.errors import UserError
 
+T = TypeVar("T")
 DecimalMark = Literal[".", ","]
 
 _GAPS = ["", "na", "n/a", "n.a.", "nan", "null", "?", "#n/a", "<na>", "nat"]
@@ -44,6 +46,7 @@ class Cells:
     decimal: DecimalMark | None = None
     day_first: bool | None = None
     offers_types: bool = True  # Whether the study has a `data.types` that messages can suggest.
+    survey: "Survey | None" = None  # If the table is only a part of its file.
 
     def kind(self, name: str) -> Literal["number", "date", "category"]:
         """What most of a column holds. Reading it as that finds the cells that do not fit."""
@@ -75,7 +78,10 @@ class Cells:
         column = self.table.frame[name]
         if column.dtype.kind == "M":
             return pd.to_datetime(column, utc=True).dt.tz_localize(None)
-        texts = _without_gaps(column.astype("str").fillna(""))
+        # Each spelling is parsed once, under the first row that has it.
+        column = column.astype("str").fillna("")
+        codes, first = pd.factorize(column)[0], column.drop_duplicates()
+        texts = _without_gaps(first)
         self._refuse(name, texts, ~texts.str.fullmatch(_DATE), "a date")
         dates = pd.to_datetime(texts, format="ISO8601", utc=True, errors="coerce")
         if len(rest := texts[dates.isna()]):
@@ -85,7 +91,7 @@ class Cells:
             )
             self._refuse(name, rest, other.isna(), "a date")
             dates = pd.concat([dates.dropna(), other])
-        return dates.dt.tz_localize(None).reindex(column.index)
+        return dates.dt.tz_localize(None).reindex(first.index).iloc[codes].set_axis(column.index)
 
     def labels(self, name: str) -> pd.Series:
         """The column as text, with NaN for gaps. 3 and 3.0 are the same label."""
@@ -114,24 +120,35 @@ class Cells:
 
     @functools.cached_property
     def decimal_mark(self) -> DecimalMark | None:
-        """The mark that the table's unambiguous numbers use, else the one that was given."""
+        """The mark that the file's unambiguous numbers use, else the one that was given."""
         n_rows = max(20, 100_000 // self.table.frame.shape[1])
-        tops = [c.head(n_rows) for _, c in self.table.frame.items() if c.dtype.kind == "O"]
-        texts = pd.concat([pd.Series([], dtype="str"), *tops], ignore_index=True)
+        columns = [c for _, c in self.table.frame.items() if c.dtype.kind == "O"]
+        texts = pd.concat([pd.Series([], dtype="str"), *(c.head(n_rows) for c in columns)])
         texts = texts[texts.str.contains("[.,]")]
         point, comma = _spelt_as_number(texts, "."), _spelt_as_number(texts, ",")
         n_point, n_comma = (point & ~comma).sum(), (comma & ~point).sum()
-        return self.decimal if n_point == n_comma else "." if n_point > n_comma else ","
+        if n_point != n_comma:
+            return "." if n_point > n_comma else ","
+        is_wanted = self.survey and any(c.str.contains(r"\d[.,]\d").any() for c in columns)
+        return (self.survey.decimal_mark if self.survey and is_wanted else None) or self.decimal
+
+    def day_order(self, name: str) -> bool | None:
+        """Whether a column's dates have the day first, if any of them shows it."""
+        if self.table.frame[name].dtype.kind == "M":
+            return None
+        texts = self.table.frame[name].drop_duplicates().astype("str").fillna("")
+        first, second = _leading_numbers(texts[texts.str.fullmatch(_YEAR_LAST)])
+        return True if (first > 12).any() else False if (second > 12).any() else None
 
     def _is_day_first(self, name: str, texts: pd.Series) -> bool:
-        if texts.empty:
-            return False
-        first, second = texts.str.extract(r"^(\d+)\D(\d+)").astype(int).to_numpy().T
+        first, second = _leading_numbers(texts)
         if (first > 12).any():
             self._refuse(name, texts, second > 12, "a day-first date like the others")
             return True
         if (second > 12).any() or (first == second).all():
             return False
+        if self.survey and (shown := self.survey.day_order(name)) is not None:
+            return shown
         if self.day_first is not None:
             return self.day_first
         if texts.str.contains(r"^\d+\.").all():
@@ -150,8 +167,28 @@ class Cells:
             )
 
     def _place(self, name: str, texts: pd.Series) -> str:
-        row = texts.index[0] + 1
+        row = self.table.first_row + texts.index[0] + 1
         return f"{self.table.origin}, column {name!r}, data row {row}: {texts.iloc[0]!r}"
+
+
+class Survey:
+    """What a whole file shows of its spelling. It is read again only if a part leaves doubt."""
+
+    def __init__(self, parts: Callable[[], Iterator[Table]]) -> None:
+        self._parts = parts
+        self.day_order = functools.cache(lambda name: self._first(lambda c: c.day_order(name)))
+
+    @functools.cached_property
+    def decimal_mark(self) -> DecimalMark | None:
+        return self._first(lambda cells: cells.decimal_mark)
+
+    def _first(self, ask: Callable[[Cells], T | None]) -> T | None:
+        answers = (ask(Cells(table)) for table in self._parts())
+        return next((answer for answer in answers if answer is not None), None)
+
+
+def _leading_numbers(texts: pd.Series) -> np.ndarray:
+    return texts.str.extract(r"^(\d+)\D(\d+)").astype(int).to_numpy().T
 
 
 def _to_float(texts: pd.Series) -> pd.Series:

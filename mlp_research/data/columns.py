@@ -36,6 +36,10 @@ def describe_column(cells: Cells, name: str, kind: Kind) -> Column:
     return Column(name, kind, sorted(spellings.values(), key=lambda s: (s.casefold(), s)))
 
 
+def is_named_like_id(name: str) -> bool:
+    return bool(re.fullmatch(_ID_NAME, name))
+
+
 def looks_like_id(cells: Cells, name: str, kind: Kind) -> bool:
     """Whether a column only names or numbers its rows."""
     if kind == "date":
@@ -45,7 +49,7 @@ def looks_like_id(cells: Cells, name: str, kind: Kind) -> bool:
         return False
     if values.nunique() < 0.95 * len(values):
         return False
-    if kind == "category" or re.fullmatch(_ID_NAME, name):
+    if kind == "category" or is_named_like_id(name):
         return True
     return bool(values.iloc[0] in (0, 1) and (np.diff(values) == 1).all())
 

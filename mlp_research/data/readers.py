@@ -4,19 +4,25 @@ import csv
 import itertools
 import zipfile
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
+import pyarrow.parquet
 
 from mlp_research.data.arff import read_header
 from mlp_research.data.idx import labels_name, read_images
 from mlp_research.errors import UserError, suggest
 
 MAX_BYTES = 2 * 2**30
+MAX_VALUES = MAX_BYTES // 8
+MAX_WORKBOOK_BYTES = 100 * 2**20  # Compressed, and slow to read.
+_BYTES_A_PART = 2**23
+_VALUES_A_PART = 2**21
+_NO_ROWS = "has no data rows. It needs a header and rows below it."
 _DELIMITERS = "\t;,|"
 _SAMPLE_LINES = 200
 
@@ -32,6 +38,7 @@ class Table:
     frame: pd.DataFrame
     origin: str  # For messages.
     has_semicolons: bool = False  # As files have where the comma is the decimal mark.
+    first_row: int = 0  # The data rows of its file that come before it.
 
     def find(self, name: str) -> str | None:
         """The column called `name`, whatever its padding or letter case."""
@@ -51,37 +58,85 @@ class Table:
 
 def read_table(path: Path, sheet: str | None = None) -> Table:
     """Read delimited text, an Excel workbook, Parquet, ARFF or MNIST's images."""
+    [table] = _read(path, sheet, in_parts=False)
+    return table
+
+
+def read_parts(path: Path, sheet: str | None = None) -> Iterator[Table]:
+    """As `read_table`, some rows at a time. Text, Parquet and ARFF may then be of any size."""
+    return _read(path, sheet, in_parts=True)
+
+
+def _read(path: Path, sheet: str | None, in_parts: bool) -> Iterator[Table]:
     if not path.is_file():
         raise UserError(f"{path} is not a file. Check the path.")
-    if (size := path.stat().st_size) > MAX_BYTES:
-        raise UserError(
-            f"{path} holds {size / 2**30:.1f} GiB and the limit is {MAX_BYTES // 2**30} GiB. "
-            "Use a sample of its rows."
-        )
+    n_rows = 0
     try:
-        match path.suffix.lower():
-            case ".parquet" | ".pq":
-                frame = pd.read_parquet(path)
-            case ".xlsx" | ".xlsm":
-                frame = _read_workbook(path, sheet)
-            case ".arff":
-                frame = _read_body(path, *read_header(path), ",", is_arff=True)
-            case ".gz" if labels_name(path.name):
-                frame = read_images(path, MAX_BYTES // 8)
-            case ".xls" | ".ods":
-                raise UserError(f"{path}: save this workbook as .xlsx or CSV.")
-            case _:
-                frame = _read_text(path)
+        for frame in _frames(path, sheet, in_parts):
+            has_semicolons = frame.attrs.pop("delimiter", None) == ";"
+            if len(tidy := _tidied(frame, str(path), keep_blank_rows=False)):
+                yield Table(tidy, str(path), has_semicolons, n_rows)
+                n_rows += len(tidy)
     except UnicodeDecodeError:
         raise UserError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
     except (pa.ArrowInvalid, zipfile.BadZipFile, csv.Error, OSError) as error:
         raise UserError(f"{path} cannot be read: {error}. Correct it or save it again.") from None
-    has_semicolons = frame.attrs.pop("delimiter", None) == ";"
-    return replace(table_from_frame(frame, str(path)), has_semicolons=has_semicolons)
+    if not n_rows:
+        raise UserError(f"{path} {_NO_ROWS}")
+
+
+def _frames(path: Path, sheet: str | None, in_parts: bool) -> Iterator[pd.DataFrame]:
+    suffix, size = path.suffix.lower(), path.stat().st_size
+    if not in_parts:
+        _check_size(path, size, MAX_BYTES)
+    if suffix in {".parquet", ".pq"}:
+        yield from _read_parquet(path, in_parts)
+    elif suffix in {".xlsx", ".xlsm"}:
+        _check_size(path, size, MAX_WORKBOOK_BYTES)
+        yield _read_workbook(path, sheet)
+    elif suffix == ".arff":
+        yield from _read_body(path, *read_header(path), ",", in_parts, is_arff=True)
+    elif labels_name(path.name):
+        yield read_images(path, MAX_VALUES)
+    elif suffix in {".xls", ".ods"}:
+        raise UserError(f"{path}: save this workbook as .xlsx or CSV.")
+    else:
+        yield from _read_text(path, in_parts)
+
+
+def _check_size(path: Path, size: int, limit: int) -> None:
+    if size > limit:
+        raise UserError(
+            f"{path} holds {size / 2**20:,.0f} MiB and the limit is {limit / 2**20:,.0f} MiB. "
+            f"Use a sample of its rows{', or save it as CSV' * (limit < MAX_BYTES)}."
+        )
+
+
+def _read_parquet(path: Path, in_parts: bool) -> Iterator[pd.DataFrame]:
+    with pyarrow.parquet.ParquetFile(path, pre_buffer=False) as file:
+        n_rows, n_columns = file.metadata.num_rows, file.metadata.num_columns
+        if in_parts:
+            batches = file.iter_batches(max(1, _VALUES_A_PART // max(1, n_columns)))
+            yield from (batch.to_pandas() for batch in batches)
+        elif n_rows * n_columns > MAX_VALUES:  # Its bytes say little: they are compressed.
+            raise UserError(
+                f"{path} holds {n_rows * n_columns:,} values and the limit is {MAX_VALUES:,}. "
+                "Use a sample of its rows."
+            )
+        else:
+            yield file.read(use_pandas_metadata=True).to_pandas()
 
 
 def table_from_frame(frame: pd.DataFrame, origin: str, keep_blank_rows: bool = False) -> Table:
     """Tidy a DataFrame into a `Table`, leaving the caller's copy as it is."""
+    if frame.size > MAX_VALUES:
+        raise UserError(f"{origin} holds {frame.size:,} values and the limit is {MAX_VALUES:,}.")
+    if not len(tidy := _tidied(frame, origin, keep_blank_rows)):
+        raise UserError(f"{origin} {_NO_ROWS}")
+    return Table(tidy, origin)
+
+
+def _tidied(frame: pd.DataFrame, origin: str, keep_blank_rows: bool) -> pd.DataFrame:
     if any(name is not None and name not in frame for name in frame.index.names):
         frame = frame.reset_index()
     columns: dict[str, pd.Series] = {}
@@ -100,12 +155,10 @@ def table_from_frame(frame: pd.DataFrame, origin: str, keep_blank_rows: bool = F
             raise UserError(f"{origin} has two columns named {name!r}. Rename one.")
         columns[name] = cells
         blank_rows &= blank
-    if blank_rows.all():
-        raise UserError(f"{origin} has no data rows. It needs a header and rows below it.")
     tidy = pd.DataFrame(columns, copy=False)
-    if blank_rows.any() and not keep_blank_rows:
-        tidy = tidy[~blank_rows].reset_index(drop=True)
-    return Table(tidy, origin)
+    if blank_rows.all() or (blank_rows.any() and not keep_blank_rows):
+        return tidy[~blank_rows[: len(tidy)]].reset_index(drop=True)
+    return tidy
 
 
 def _header_position(rows: Sequence[Sequence[str]], width: int) -> int:
@@ -136,35 +189,39 @@ def _read_workbook(path: Path, sheet: str | None) -> pd.DataFrame:
     return body.mask(body == "").infer_objects().set_axis(top[header], axis=1)
 
 
-def _read_text(path: Path) -> pd.DataFrame:
+def _read_text(path: Path, in_parts: bool) -> Iterator[pd.DataFrame]:
     with path.open(encoding="utf-8-sig", newline="") as file:
         lines = list(itertools.islice(file, _SAMPLE_LINES))
     delimiter, width = _find_delimiter(lines)
     reader = csv.reader(lines, delimiter=delimiter)
     records = [(row, reader.line_num) for row in reader]
     if not records:
-        return pd.DataFrame()
+        return
     header, n_lines = records[_header_position([row for row, _ in records], width)]
     if not any(line.strip() for line in lines[n_lines:]):
-        return pd.DataFrame()
+        return
     # Some programs end the header, or every row but the header, with a spare delimiter.
     header = [*header, ""][:width] if not any(header[width:]) else header
-    frame = _read_body(path, header, n_lines, delimiter)
-    frame.attrs["delimiter"] = delimiter
-    return frame
+    yield from _read_body(path, header, n_lines, delimiter, in_parts)
 
 
 def _read_body(
-    path: Path, header: list[str], n_skipped: int, delimiter: str, is_arff: bool = False
-) -> pd.DataFrame:
+    path: Path,
+    header: list[str],
+    n_skipped: int,
+    delimiter: str,
+    in_parts: bool,
+    is_arff: bool = False,
+) -> Iterator[pd.DataFrame]:
     def judge(row: pyarrow.csv.InvalidRow) -> str:
         is_comment = is_arff and row.text.startswith("%")
         return "skip" if is_comment or not row.text.strip(f" {delimiter}") else "error"
 
     positions = [str(i) for i in range(len(header))]
-    cells = pyarrow.csv.read_csv(
-        path,
-        pyarrow.csv.ReadOptions(skip_rows=n_skipped, column_names=positions, block_size=2**24),
+    options = (
+        pyarrow.csv.ReadOptions(
+            skip_rows=n_skipped, column_names=positions, block_size=_BYTES_A_PART
+        ),
         pyarrow.csv.ParseOptions(
             delimiter=delimiter,
             quote_char="'" if is_arff else '"',
@@ -174,11 +231,17 @@ def _read_body(
         ),
         pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(positions, pa.large_string())),
     )
-    frame = cells.to_pandas().set_axis(header, axis=1)
-    if is_arff:
-        # Values may also be in double quotes or follow a space, and comments may hold commas.
-        frame = frame[~frame.iloc[:, 0].str.startswith("%")].apply(lambda c: c.str.strip(" '\""))
-    return frame
+    parts = (
+        pyarrow.csv.open_csv(path, *options) if in_parts else [pyarrow.csv.read_csv(path, *options)]
+    )
+    for cells in parts:
+        frame = cells.to_pandas().set_axis(header, axis=1)
+        if is_arff:
+            # Values may also be in double quotes or follow a space, and comments may hold commas.
+            frame = frame[~frame.iloc[:, 0].str.startswith("%")]
+            frame = frame.apply(lambda column: column.str.strip(" '\""))
+        frame.attrs["delimiter"] = delimiter
+        yield frame
 
 
 def _find_delimiter(lines: Sequence[str]) -> tuple[str, int]:

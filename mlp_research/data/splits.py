@@ -2,15 +2,15 @@
 
 import warnings
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
-from sklearn.model_selection import KFold, StratifiedKFold
 
 from mlp_research.errors import UserError
-from mlp_research.study.schema import SplitSpec
+
+if TYPE_CHECKING:
+    from mlp_research.study.schema import SplitSpec
 
 Rows = NDArray[np.intp]
 Pair = tuple[Rows, Rows]  # Rows to train on, and rows to score.
@@ -32,7 +32,7 @@ class Splitter:
     the fold column or a time step. For time, the units' order is the order in time.
     """
 
-    spec: SplitSpec
+    spec: "SplitSpec"
     units: Rows  # (n_rows,)
     classes: Rows | None = None  # (n_rows,), to stratify by.
     fixed_test: NDArray[np.bool_] | None = None  # (n_rows,), in place of outer folds.
@@ -109,6 +109,8 @@ class Splitter:
 
     def _deal(self, rows: Rows, units: Rows, n_folds: int, seed: int) -> list[Pair]:
         """Deal whole units into folds, stratified by the class of each unit's first row."""
+        from sklearn.model_selection import KFold, StratifiedKFold  # The trainer does without.
+
         _, first, unit_of_row = np.unique(units, return_index=True, return_inverse=True)
         if len(first) < 2:
             raise UserError("a training part has a single row. Use more data or fewer folds.")
@@ -162,6 +164,9 @@ class Splitter:
 
 def merge_units(first: Rows, second: Rows) -> Rows:
     """The smallest units that keep together all that either labelling keeps together."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
     offset = first.max() + 1
     size = offset + second.max() + 1
     links = coo_array((np.ones(len(first)), (first, second + offset)), shape=(size, size))

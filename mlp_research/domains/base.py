@@ -1,7 +1,7 @@
 """What a domain supplies: its problems, its baselines, its figures and how to predict."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -22,6 +22,7 @@ class Domain(Presenter, ABC):
     default_models: ClassVar[Mapping[str, dict[str, Any]]]  # For a study with no `[models.*]`.
     default_split: ClassVar[dict[str, Any]]  # For a study with no `[split]`.
     default_tuning: ClassVar[dict[str, Any]] = {}  # For the keys that `[tuning]` leaves out.
+    predicts_rows: ClassVar[bool] = True  # If so, its final models can be served by MLflow.
 
     @abstractmethod
     def load(
@@ -33,8 +34,13 @@ class Domain(Presenter, ABC):
         """
 
     @abstractmethod
-    def predict(self, models: Sequence[FinalModel], source: Path | pd.DataFrame) -> pd.DataFrame:
-        """Apply a final model to new data. `models` has it once for each task, headline first."""
+    def predict(
+        self, models: Sequence[FinalModel], source: Path | pd.DataFrame
+    ) -> Iterator[pd.DataFrame]:
+        """Apply a final model to new data, a part at a time.
+
+        `models` has it once for each task, headline first.
+        """
 
     def write_outputs(
         self, spec: Any, models: Sequence[FinalModel], folder: Path, prefix: str

@@ -12,8 +12,9 @@ import pandas as pd
 import psutil
 
 from mlp_research.analysis.metrics import Array
-from mlp_research.data.dataset import Sample
+from mlp_research.data.dataset import Dataset, Sample
 from mlp_research.data.splits import Rows
+from mlp_research.errors import DivergedError
 from mlp_research.models.probing import Network
 from mlp_research.study.section import Section
 from mlp_research.study.space import Space
@@ -62,6 +63,7 @@ class Kind(ABC):
     """A kind of model, as `kind = "..."` names it. It holds no state."""
 
     settings: type[Section]
+    words: str  # A phrase, in which [@key] cites an entry of `reporting/references.toml`.
     is_network = False
     classes = range(2**31)  # The numbers of classes that it can learn; 0 is regression.
 
@@ -76,6 +78,26 @@ class Kind(ABC):
     @abstractmethod
     def fit(self, samples: Sequence[Sample], settings: Any) -> list[Fitted]:
         """One model for each sample. Raises `DivergedError` if a fit is not finite."""
+
+    def fit_trials(
+        self, samples: Sequence[Sample], trials: Sequence[Any]
+    ) -> list[list[Fitted] | None]:
+        """What `fit` gives for each trial's settings, or None where it diverges."""
+        fits: list[list[Fitted] | None] = []
+        for settings in trials:
+            try:
+                fits.append(self.fit(samples, settings))
+            except DivergedError:
+                fits.append(None)
+        return fits
+
+    def bytes_to_fit(self, data: Dataset, settings: Any) -> int:
+        """The device memory that one model takes in a stack of trials; 0 if it is never in one."""
+        return 0
+
+    def in_words(self, table: Mapping[str, Any]) -> str:
+        """What the model of this `[models.*]` table is, for a methods paragraph."""
+        return self.words
 
     @abstractmethod
     def load(self, folder: Path) -> Fitted:

@@ -25,6 +25,7 @@ class _Weighted(Section):
 class Constant(Baseline):
     """The training mean, or the classes' training shares."""
 
+    words = "the training mean or the classes' training shares"
     settings = Section
     one_hot_levels = 0
 
@@ -41,6 +42,7 @@ class LinearSettings(Scaled, _Weighted):
 class Linear(Baseline):
     """Ridge or logistic regression, which may have the same soft clipping as the MLP."""
 
+    words = "a linear model with a ridge penalty"
     settings = LinearSettings
     dtype = np.float64  # One-hot columns are collinear, which a weak penalty hardly offsets.
 
@@ -70,6 +72,7 @@ class KnnSettings(Scaled):
 
 
 class Knn(Baseline):
+    words = "k nearest neighbours"
     settings = KnnSettings
 
     def defaults(self, given: Mapping[str, Any]) -> dict[str, Any]:
@@ -100,6 +103,7 @@ class TreeSettings(_Weighted):
 
 
 class Tree(Baseline):
+    words = "a decision tree"
     settings = TreeSettings
     one_hot_levels = 3
 
@@ -133,6 +137,7 @@ class ForestSettings(_Weighted):
 
 
 class Forest(Baseline):
+    words = "a random forest [@breiman2001]"
     settings = ForestSettings
     one_hot_levels = 3
 
@@ -170,6 +175,7 @@ class BoostingSettings(_Weighted):
 class Boosting(Baseline):
     """Histogram gradient boosting, which unlike LightGBM needs no system library."""
 
+    words = "histogram-based gradient boosting [@friedman2001]"
     settings = BoostingSettings
     one_hot_levels = 3
 

@@ -9,6 +9,7 @@ import pandas as pd
 
 from mlp_research.data.dataset import Sample
 from mlp_research.data.splits import Rows
+from mlp_research.errors import DivergedError
 from mlp_research.models.base import Fitted, Kind
 
 if TYPE_CHECKING:
@@ -29,7 +30,8 @@ class Compiled(Kind):
     def fit(self, samples: Sequence[Sample], settings: Any) -> list[Fitted]:
         models = []
         for training in self.trainings(samples, settings):
-            training.run()
+            if not training.run().all():
+                raise DivergedError
             models += self.fitted(training)
         return models
 

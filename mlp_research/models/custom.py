@@ -5,10 +5,9 @@ import importlib
 import inspect
 import math
 import pkgutil
-import runpy
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pydantic
 
@@ -31,6 +30,12 @@ _SIZES = {"n_inputs", "n_outputs"}
 _COLUMNS = {"task", "model", "repeat", "fold", "trial", "state", "value"}  # Of trials.csv.
 
 
+class Code(NamedTuple):
+    reference: str
+    checksum: str
+    source: bytes | None  # A file's, since a worker may be on another machine.
+
+
 class Custom(Kind):
     """Turns into one of the two kinds below once it has seen the function."""
 
@@ -46,7 +51,9 @@ class Custom(Kind):
                 raise UserError(f"{path} does not exist. Paths are relative to the study file.")
         # In the study, so that a run folder never mixes fits from before and after an edit.
         found = {"function": f"{place}:{name}", "sha256": _checksum(place)}
-        parameters = inspect.signature(_function(*found.values())).parameters
+        source = Path(place).read_bytes() if place.endswith(".py") else None
+        code = Code(found["function"], found["sha256"], source)
+        parameters = inspect.signature(_function(code)).parameters
         kind = CustomNetwork if parameters.keys() >= _SIZES else CustomEstimator
         own = {*kind.own_settings.model_fields, *found}
         searched = {key for key, value in given.items() if isinstance(value, dict)}
@@ -57,7 +64,7 @@ class Custom(Kind):
             k for k, p in parameters.items() if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)
         ]
         keys = {*named, *(given if takes_any else [])} - own - _SIZES
-        return kind(found["function"], found["sha256"], tuple(sorted(keys))), {**given, **found}
+        return kind(code, tuple(sorted(keys))), {**given, **found}
 
     def fit(self, samples: Sequence[Sample], settings: Any) -> list[Fitted]:
         raise TypeError("Only the kind that `bind` gives can be fitted.")
@@ -65,30 +72,34 @@ class Custom(Kind):
     def load(self, folder: Path) -> Fitted:
         """A stored model needs no function."""
         kind = CustomNetwork if (folder / "network.keras").exists() else CustomEstimator
-        return kind("", "", ()).load(folder)
+        return kind(Code("", "", None), ()).load(folder)
 
 
 class _Bound(Kind):
     own_settings: type[Section]
 
-    def __init__(self, reference: str, checksum: str, keys: tuple[str, ...]) -> None:
+    def __init__(self, code: Code, keys: tuple[str, ...]) -> None:
         """`keys` are the settings that go to the function."""
-        self._where, self._keys = (reference, checksum), keys
+        self._code, self._keys = code, keys
 
     @property
     def settings(self) -> Any:  # type: ignore[override]
-        return _settings(self.own_settings, *self._where, self._keys)
+        return _settings(self.own_settings, self._code, self._keys)
+
+    def in_words(self, table: Mapping[str, Any]) -> str:
+        what = "a Keras network" if self.is_network else "a scikit-learn estimator"
+        return f"{what} made by {Path(self._code.reference).name}"
 
     def _arguments(self, settings: Section) -> dict[str, Any]:
         return {key: value for key, value in settings.to_table().items() if key in self._keys}
 
     def _call(self, settings: Section, **sizes: int) -> Any:
-        return _function(*self._where)(**self._arguments(settings), **sizes)
+        return _function(self._code)(**self._arguments(settings), **sizes)
 
     def _failure(self, error: Exception) -> UserError:
         # Keras's messages run on for a page after the line that matters.
         lines = [line for line in str(error).splitlines() if line.strip()][:2]
-        return UserError(f"{self._where[0]} failed: {' '.join(lines)}")
+        return UserError(f"{self._code.reference} failed: {' '.join(lines)}")
 
 
 class CustomEstimator(_Bound, Baseline):
@@ -128,13 +139,13 @@ class CustomNetwork(_Bound, Compiled):
     def trainings(self, samples: Sequence[Sample], settings: Any) -> Iterator["Training"]:
         from mlp_research.models.training import trainings
 
-        return trainings(samples, settings, self._member, max_members=1)
+        return trainings(samples, [settings], self._member, max_members=1)
 
     def fitted(self, training: "Training") -> list[Fitted]:
         from mlp_research.models.trained import StoredEnsemble
         from mlp_research.networks.foreign import Foreign
 
-        [block], [member] = training.inputs.blocks, training.stack.members
+        [block], [member] = training.blocks, training.stack.members
         assert isinstance(member.network, Foreign)
         model = member.network.export(training.stack.snapshot().values, block.scale)
         return [StoredEnsemble(block.encoder, model, block.centre)]
@@ -145,7 +156,7 @@ class CustomNetwork(_Bound, Compiled):
         from mlp_research.networks.stack import Member
 
         n_inputs, n_outputs = encoder.n_dense, sample.data.n_classes or 1
-        identity = repr([self._where, self._arguments(settings)])
+        identity = repr([self._code[:2], self._arguments(settings)])
         keras.utils.set_random_seed(seed)
         try:
             model = self._call(settings, n_inputs=n_inputs, n_outputs=n_outputs)
@@ -156,12 +167,14 @@ class CustomNetwork(_Bound, Compiled):
 
 
 @functools.cache
-def _function(reference: str, checksum: str) -> Callable[..., Any]:
-    place, _, name = reference.rpartition(":")
+def _function(code: Code) -> Callable[..., Any]:
+    place, _, name = (reference := code.reference).rpartition(":")
     try:
-        if place.endswith(".py"):
-            return runpy.run_path(place, run_name=Path(place).stem)[name]
-        return pkgutil.resolve_name(reference)
+        if code.source is None:
+            return pkgutil.resolve_name(reference)
+        module = {"__name__": Path(place).stem, "__file__": place}
+        exec(compile(code.source, place, "exec"), module)
+        return module[name]  # type: ignore[return-value]
     except Exception as error:  # A user's file can raise anything.
         raise UserError(f"cannot load {reference}: {type(error).__name__}: {error}") from error
 
@@ -176,12 +189,10 @@ def _checksum(place: str) -> str:
 
 
 @functools.cache
-def _settings(
-    base: type[Section], reference: str, checksum: str, keys: tuple[str, ...]
-) -> type[Section]:
+def _settings(base: type[Section], code: Code, keys: tuple[str, ...]) -> type[Section]:
     """`base`, with the function's keys and such of their defaults as a study file can hold."""
-    fields: dict[str, Any] = {"function": (str, reference), "sha256": (str, checksum)}
-    parameters = inspect.signature(_function(reference, checksum)).parameters
+    fields: dict[str, Any] = {"function": (str, code.reference), "sha256": (str, code.checksum)}
+    parameters = inspect.signature(_function(code)).parameters
     for key in (key for key in keys if not key.startswith("_")):
         default = parameters[key].default if key in parameters else None
         is_plain = isinstance(default, Value) and (

@@ -114,6 +114,7 @@ class HelmSettings(ElmSettings):
 
 
 class Elm(Baseline):
+    words = "an extreme learning machine"
     settings: Any = ElmSettings
 
     def defaults(self, given: Mapping[str, Any]) -> dict[str, Any]:
@@ -130,4 +131,5 @@ class Elm(Baseline):
 
 
 class Helm(Elm):
+    words = "a hierarchical extreme learning machine"
     settings = HelmSettings

@@ -11,18 +11,42 @@ from mlp_research.models.base import Fitted
 from mlp_research.models.mlp_settings import MlpSettings
 from mlp_research.models.trained import TrainedEnsemble
 from mlp_research.models.training import Training, input_sizes, trainings
-from mlp_research.networks.architecture import Architecture, initial_weights
+from mlp_research.networks.architecture import Architecture, bucket, initial_weights
 from mlp_research.networks.stack import Member
 
 _MAX_STACKED_MEMBERS = 64
+# The settings in which the members of one stack can differ.
+_OF_A_MEMBER = {
+    "learning_rate", "momentum", "beta_2", "weight_decay", "class_weight", "epochs", "warmup",
+    "width", "dropout", "frequency", "scale_rate", "initialiser", "zero_output",
+}  # fmt: skip
 
 
 def mlp_trainings(samples: Sequence[Sample], settings: MlpSettings) -> Iterator[Training]:
-    return trainings(samples, settings, _member, _MAX_STACKED_MEMBERS)
+    return trainings(samples, [settings], _member, _MAX_STACKED_MEMBERS)
+
+
+def fit_stacked(
+    samples: Sequence[Sample], trials: Sequence[MlpSettings]
+) -> list[list[Fitted] | None]:
+    """Trials that can share a program train as one stack, padded to the widest of them."""
+    groups: dict[str, list[int]] = {}
+    for i, settings in enumerate(trials):
+        groups.setdefault(settings.model_dump_json(exclude=_OF_A_MEMBER), []).append(i)
+    fits: list[list[Fitted]] = [[] for _ in trials]
+    for group in groups.values():
+        # The number of members is part of a program's shape, so copies fill it up to a bucket.
+        size = bucket(8 * len(group), 2) // 8
+        padded = [trials[i] for i in np.resize(group, size)]
+        for training in trainings(samples, padded, _member, _MAX_STACKED_MEMBERS):
+            is_finite, fitted = training.run(), fitted_ensembles(training)
+            for i, own in zip(group, np.split(np.arange(len(fitted)), size), strict=False):
+                fits[i] += [fitted[k] for k in own if is_finite[k]]
+    return [own if len(own) == len(samples) else None for own in fits]
 
 
 def fitted_ensembles(training: Training) -> list[Fitted]:
-    stack, blocks = training.stack, training.inputs.blocks
+    stack, blocks = training.stack, training.blocks
     size = len(stack.members) // len(blocks)
     fitted: list[Fitted] = []
     for i, block in enumerate(blocks):

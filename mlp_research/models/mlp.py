@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from mlp_research.data.dataset import Sample
+from mlp_research.data.dataset import Dataset, Sample
 from mlp_research.models.base import Fitted
 from mlp_research.models.compiled import Compiled
 from mlp_research.models.mlp_settings import MlpSettings
@@ -45,6 +45,24 @@ class Mlp(Compiled):
         from mlp_research.models.ensembles import mlp_trainings
 
         return mlp_trainings(samples, settings)
+
+    def fit_trials(
+        self, samples: Sequence[Sample], trials: Sequence[MlpSettings]
+    ) -> list[list[Fitted] | None]:
+        from mlp_research.models.ensembles import fit_stacked
+
+        if len(trials) == 1:
+            return super().fit_trials(samples, trials)
+        return fit_stacked(samples, trials)
+
+    def bytes_to_fit(self, data: Dataset, settings: MlpSettings) -> int:
+        return settings.bytes_to_train(data)
+
+    def in_words(self, table: Mapping[str, Any]) -> str:
+        one = "multilayer perceptron" if table["depth"] != 0 else "linear network"
+        words = f"a {one}" if table["members"] == 1 else f"an ensemble of {one}s"
+        ideas = " with ideas from RealMLP [@holzmueller2024] and TabM [@gorishniy2025]"
+        return words + ideas * (table["recipe"] == "tuned")
 
     def fitted(self, training: "Training") -> list[Fitted]:
         from mlp_research.models.ensembles import fitted_ensembles

@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field
 
+from mlp_research.data.dataset import Dataset
 from mlp_research.data.encoding import Encoding, Scaling
 from mlp_research.networks.architecture import Activation, Initialiser
 from mlp_research.networks.schedules import Shape
@@ -14,6 +15,9 @@ Size = Annotated[int, Field(ge=1)] | Literal["auto"]
 
 _LARGE = 6000  # Rows.
 _MAX_WAVES = 768  # Over all columns.
+# The weights, two moments and an average, before and after a call and at their best; a gradient.
+_COPIES = 13
+_STEPS_OF_ROWS = 256  # Batches of row numbers that the device holds at once.
 
 
 class TrainingSettings(Section):
@@ -82,6 +86,19 @@ class MlpSettings(TrainingSettings):
     @property
     def n_members(self) -> int:
         return int(self.members)
+
+    def bytes_to_train(self, data: Dataset) -> int:
+        """A generous estimate for one ensemble on a device, without the table."""
+        n_rows, types = len(data.target), data.features.dtypes
+        levels = [len(dtype.categories) for dtype in types if dtype.kind != "f"]
+        n_numbers = len(types) - len(levels)
+        own = self.sized_for(n_rows, n_numbers)
+        width, n_outputs = 1.5 * int(own.width), data.n_classes or 1  # Padded.
+        n_inputs = n_numbers * (2 + int(own.waves))
+        n_inputs += sum(n if n <= own.one_hot_levels else own.embedding for n in levels)
+        n_weights = (n_inputs + own.depth * width + n_outputs) * width + own.embedding * sum(levels)
+        a_row = _STEPS_OF_ROWS + 4 * (n_inputs + own.depth * width + n_outputs)
+        return int(4 * own.n_members * (_COPIES * n_weights + int(own.batch_size) * a_row))
 
     def _sizes(self, n_rows: int, n_numbers: int) -> dict[str, int]:
         is_large = n_rows >= _LARGE

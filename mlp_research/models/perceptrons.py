@@ -142,6 +142,7 @@ class _Units(Baseline):
 
 
 class Perceptron(_Units):
+    words = "Rosenblatt's perceptron"
     settings = PerceptronSettings
     classes = range(2, 2**31)
     unit: ClassVar[type[_MistakeDriven]] = Rosenblatt
@@ -155,10 +156,12 @@ class Perceptron(_Units):
 
 
 class PeriodicPerceptron(Perceptron):
+    words = "a perceptron with a periodic threshold"
     unit = Periodic
 
 
 class Threshold(_Units):
+    words = "a constructed network of threshold units"
     settings = UnitSettings
     classes = range(2, 3)
 

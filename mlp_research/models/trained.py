@@ -22,6 +22,7 @@ from mlp_research.networks.stack import Snapshot, make_table
 from mlp_research.networks.trainer import Table
 
 _ROWS_A_PASS = 2**14
+_ROWS_A_BLOCK = 64
 
 
 @dataclass(frozen=True)
@@ -59,10 +60,12 @@ class TrainedEnsemble(Fitted):
         return _in_passes(encode_and_predict, rows) + self.prepared.centre
 
     def save(self, folder: Path) -> None:
+        self.detached().stored.save(folder)
+
+    def detached(self) -> "Detached":
         members = [self.snapshot.unpadded(i, self.architecture) for i in range(self.n_members)]
-        # The centre stays outside the network, whose float32 would round a target such as 1e9 + x.
-        model = build_model(self.architecture, members, self.prepared.scale)
-        StoredEnsemble(self.prepared.encoder, model, self.prepared.centre).save(folder)
+        block = self.prepared
+        return Detached(block.encoder, self.architecture, members, block.centre, block.scale)
 
     def layers(self) -> list[Array]:
         weights = self.snapshot.unpadded(0, self.architecture)
@@ -83,10 +86,35 @@ class TrainedEnsemble(Fitted):
         return [derivatives.first_kernel(weights), *later]
 
     def _predict(self, table: Table, rows: Rows) -> Array:
-        outputs = self.snapshot.outputs(table, np.tile(rows, (self.n_members, 1))).astype(float)
-        if self.architecture.n_outputs > 1:
-            return softmax(outputs, axis=-1).mean(axis=0)
-        return outputs[..., 0].mean(axis=0) * self.prepared.scale
+        return _mean_output(self.snapshot, table, rows, self.prepared.scale)
+
+
+@dataclass(frozen=True)
+class Detached:
+    """An ensemble as plain arrays, which hold no training data and can be pickled."""
+
+    encoder: Encoder
+    architecture: Architecture
+    members: list[Weights]
+    centre: float
+    scale: float
+
+    @property
+    def stored(self) -> "StoredEnsemble":
+        # The centre stays outside the network, whose float32 would round a target such as 1e9 + x.
+        model = build_model(self.architecture, self.members, self.scale)
+        return StoredEnsemble(self.encoder, model, self.centre)
+
+    def predict(self, features: pd.DataFrame, rows: Rows) -> Array:
+        snapshot = Snapshot.of(self.architecture, self.members)
+
+        def encode_and_predict(part: Rows) -> Array:
+            # The last bits of a product depend on how its rows fall into blocks.
+            whole = np.resize(part, -(-len(part) // _ROWS_A_BLOCK) * _ROWS_A_BLOCK)
+            table = make_table(self.encoder.transform(features, whole), np.empty(0))
+            return _mean_output(snapshot, table, np.arange(len(whole)), self.scale)[: len(part)]
+
+        return _in_passes(encode_and_predict, rows) + self.centre
 
 
 @dataclass(frozen=True)
@@ -114,6 +142,14 @@ class StoredEnsemble(Fitted):
 
     def network(self) -> Network:
         return Network(derivatives.of_model(self.model), self.encoder, self.centre)
+
+
+def _mean_output(snapshot: Snapshot, table: Table, rows: Rows, scale: float) -> Array:
+    n_members = snapshot.values["bias_0"].shape[0]
+    outputs = snapshot.outputs(table, np.tile(rows, (n_members, 1))).astype(float)
+    if outputs.shape[-1] > 1:
+        return softmax(outputs, axis=-1).mean(axis=0)
+    return outputs[..., 0].mean(axis=0) * scale
 
 
 def _in_passes(predict: Callable[[Rows], Array], rows: Rows) -> Array:

@@ -10,6 +10,7 @@ import pandas as pd
 from mlp_research.data.dataset import Sample
 from mlp_research.data.encoding import Encoded, Encoder, Encoding
 from mlp_research.data.splits import Rows
+from mlp_research.errors import DivergedError
 from mlp_research.identity import derive_seed
 from mlp_research.models.base import prepared
 from mlp_research.models.mlp_settings import TrainingSettings
@@ -17,6 +18,7 @@ from mlp_research.models.trained import Prepared
 from mlp_research.networks.architecture import Architecture, bucket
 from mlp_research.networks.foreign import Foreign
 from mlp_research.networks.schedules import (
+    Mask,
     Observer,
     Schedule,
     steps_until_right,
@@ -45,66 +47,81 @@ class _Inputs:
 
 
 def trainings(
-    samples: Sequence[Sample], settings: S, build: Build[S], max_members: int
+    samples: Sequence[Sample], trials: Sequence[S], build: Build[S], max_members: int
 ) -> Iterator["Training"]:
-    """Untrained stacks that between them hold an ensemble for each sample."""
+    """Untrained stacks that between them hold an ensemble for each sample and each trial.
+
+    The trials may differ only in what members can have of their own.
+    """
     features = samples[0].data.features
     n_numbers = sum(dtype.kind == "f" for dtype in features.dtypes)
-    settings = settings.sized_for(min(len(sample.rows) for sample in samples), n_numbers)
-    size = min(_MAX_STACKED_CELLS // features.size, max_members // settings.n_members)
-    # Ensembles that stop at different steps would only keep each other waiting.
-    size = 1 if settings.early_stopping else max(1, size)
-    for start in range(0, len(samples), size):
-        yield Training(samples[start : start + size], settings, build)
+    n_rows = min(len(sample.rows) for sample in samples)
+    trials = [settings.sized_for(n_rows, n_numbers) for settings in trials]
+    size = _MAX_STACKED_CELLS // features.size
+    if len(trials) == 1:
+        # On a CPU, ensembles that stop at different steps would only keep each other waiting.
+        size = 1 if trials[0].early_stopping else min(size, max_members // trials[0].n_members)
+    for start in range(0, len(samples), size := max(1, size)):
+        yield Training(samples[start : start + size], trials, build)
 
 
 class Training:
-    """One stack, which holds an ensemble for each of some samples."""
+    """One stack. It holds an ensemble for each of some samples, once for each of some trials."""
 
-    def __init__(self, samples: Sequence[Sample], settings: S, build: Build[S]) -> None:
-        self._samples, self._settings, encoding = samples, settings, settings.encoding
+    def __init__(self, samples: Sequence[Sample], trials: Sequence[S], build: Build[S]) -> None:
+        shared = self._shared = trials[0]
+        self._samples, self._n_trials = samples, len(trials)
         self.inputs: _Inputs = prepared(
-            samples, ("mlp", encoding), lambda: _encode(samples, encoding)
+            samples, ("mlp", shared.encoding), lambda: _encode(samples, shared.encoding)
         )
-        members, self._rows = [], []
-        for sample, block in zip(samples, self.inputs.blocks, strict=True):
-            for i in range(settings.n_members):
-                member = build(sample, block.encoder, settings, derive_seed(sample.seed, i))
-                members.append(_with_knobs(member, sample, settings))
-                self._rows.append(sample.rows + block.offset)
+        self.blocks = self.inputs.blocks * len(trials)  # One for each ensemble.
+        places = [
+            (sample, block, i)
+            for sample, block in zip(samples, self.inputs.blocks, strict=True)
+            for i in range(shared.n_members)
+        ]
+        members = [
+            _with_knobs(build(sample, block.encoder, own, derive_seed(sample.seed, i)), sample, own)
+            for own in trials
+            for sample, block, i in places
+        ]
+        self._rows = [sample.rows + block.offset for sample, block, _ in places] * len(trials)
         first = members[0].network
         networks = [m.network for m in members if isinstance(m.network, Architecture)]
         self.stack = Stack(
             members,
             first if isinstance(first, Foreign) else Architecture.holding(networks),
             self.inputs.table,
-            min(int(settings.batch_size), *map(len, self._rows)),
-            settings.optimiser,
-            keeps_average=settings.early_stopping and settings.anneal > 0,
+            min(int(shared.batch_size), *map(len, self._rows)),
+            shared.optimiser,
+            keeps_average=shared.early_stopping and shared.anneal > 0,
         )
         n_batches = -(-np.array([len(rows) for rows in self._rows]) // self.stack.batch_size)
-        self._schedule = Schedule(
-            settings.learning_rate,
-            settings.schedule,
-            settings.warmup,
-            int(settings.epochs) * n_batches,
+        rate, warmup, epochs = (
+            np.repeat([getattr(own, key) for own in trials], len(places))
+            for key in ("learning_rate", "warmup", "epochs")
         )
+        self._schedule = Schedule(rate, shared.schedule, warmup, epochs * n_batches)
 
-    def run(self, observe: Observer | None = None) -> None:
-        settings, stack, first = self._settings, self.stack, self._samples[0]
-        schedule = self._schedule
-        if settings.early_stopping and len(first.rows) > 1:
-            pairs = first.splitter.watch(first.rows, settings.n_members, first.seed)
+    def run(self, observe: Observer | None = None) -> Mask:
+        """Says which ensembles stayed finite."""
+        shared, stack, schedule = self._shared, self.stack, self._schedule
+        size, is_finite = shared.n_members, np.ones(len(stack.members), bool)
+        if shared.early_stopping and min(map(len, self._rows)) > 1:
+            pairs = [
+                (train + block.offset, _thinned(held) + block.offset)
+                for sample, block in zip(self._samples, self.inputs.blocks, strict=True)
+                for train, held in sample.splitter.watch(sample.rows, size, sample.seed)
+            ] * self._n_trials
             stack.deal([train for train, _ in pairs])
-            watched = [_thinned(held) for _, held in pairs]
-            train_to_best(stack, schedule, watched, self.inputs.target, settings.patience, observe)
-            # Then on every row, at a rate that falls from where it stood to 0.
-            rate = float(schedule.rates(stack.n_steps - 1, stack.n_steps)[0, 0])
-            n_steps = np.full(settings.n_members, round(settings.anneal * stack.n_steps))
-            schedule = Schedule(rate, "linear", 0, n_steps)
-        if schedule.n_steps.any():
-            stack.deal(self._rows)
-            train_to_end(stack, schedule, observe)
+            watched, target = [held for _, held in pairs], self.inputs.target
+            is_finite = train_to_best(
+                stack, schedule, watched, target, size, shared.patience, observe
+            )
+            schedule = schedule.annealing(stack.n_steps * is_finite, shared.anneal)
+        stack.deal(self._rows)
+        is_finite = is_finite & train_to_end(stack, schedule, observe)
+        return np.logical_and.reduce(is_finite.reshape(-1, size), axis=1)
 
     def learning_curve(self, validation: Rows) -> pd.DataFrame:
         """Run a stack of one sample, watching its loss on `validation`."""
@@ -113,17 +130,19 @@ class Training:
         rows = [_thinned(validation)] * len(stack.members)
 
         def observe(loss: float) -> None:
-            epoch = stack.n_steps * stack.batch_size / n_rows
+            epoch = int(stack.n_steps[0]) * stack.batch_size / n_rows
             # Early stopping goes back to its best step, and the curve goes back with it.
             points[:] = [point for point in points if point[0] < epoch]
-            points.append((epoch, loss, stack.loss(rows, self.inputs.target)))
+            held = float(stack.losses(rows, self.inputs.target).mean()) / len(rows[0])
+            points.append((epoch, loss, held))
 
-        self.run(observe)
+        if not self.run(observe).all():
+            raise DivergedError
         return pd.DataFrame(points, columns=["epoch", "training", "validation"])
 
     def updates_to_converge(self) -> list[float]:
         """Run samples of the same rows until each ensemble classifies all of them rightly."""
-        stack, rows, size = self.stack, np.stack(self._rows), self._settings.n_members
+        stack, rows, size = self.stack, np.stack(self._rows), self._shared.n_members
 
         def is_right() -> np.ndarray:
             outputs = stack.snapshot().outputs(stack.table, rows)

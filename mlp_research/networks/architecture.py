@@ -75,6 +75,7 @@ class Architecture:
             members[0],
             n_dense=bucket(max(m.n_dense for m in members), 8),
             width=bucket(max(m.width for m in members), 2),
+            has_dropout=any(m.has_dropout for m in members),
             n_ranks=max(m.n_ranks for m in members),
             n_levels=tuple(bucket(max(sizes), 4) for sizes in zip_longest(*levels, fillvalue=0)),
         )

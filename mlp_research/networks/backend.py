@@ -35,6 +35,27 @@ with _stderr_closed():
 
 ops = keras.ops
 
+# On a GPU, both would multiply float32 matrices with 10 bits of mantissa in place of 23.
+if keras.backend.backend() == "jax":
+    sys.modules["jax"].config.update("jax_default_matmul_precision", "highest")
+else:
+    sys.modules["tensorflow"].config.experimental.enable_tensor_float_32_execution(False)
+
+
+def gpus() -> list[tuple[str, int]]:
+    """The name of each GPU that the backend can use, and the bytes that it may take there."""
+    if keras.backend.backend() == "jax":
+        import jax
+
+        found = [device for device in jax.devices() if device.platform == "gpu"]
+        return [(device.device_kind, device.memory_stats()["bytes_limit"]) for device in found]
+    import tensorflow as tf
+    from tensorflow.python.client import device_lib  # The public interface gives no total.
+
+    limits = [d.memory_limit for d in device_lib.list_local_devices() if d.device_type == "GPU"]
+    details = map(tf.config.experimental.get_device_details, tf.config.get_visible_devices("GPU"))
+    return [(own.get("device_name", "GPU"), n) for own, n in zip(details, limits, strict=True)]
+
 
 def gather(table: Tensor, rows: Tensor) -> Tensor:
     """`table[rows]`. Keras's `take` also wraps negative indices, at several times the cost."""

@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from mlp_research.data.encoding import Encoded
 from mlp_research.data.splits import Rows
 from mlp_research.networks.architecture import Architecture, Weights
-from mlp_research.networks.backend import Tensor, gather, gradient, jit, ops
+from mlp_research.networks.backend import Tensor, gather, gradient, jit, keras, ops
 from mlp_research.networks.foreign import Foreign
 from mlp_research.networks.layers import forward
 from mlp_research.networks.trainer import (
@@ -20,11 +20,13 @@ from mlp_research.networks.trainer import (
     Program,
     State,
     Table,
+    for_members,
     row_losses,
     trainer_for,
 )
 
 Floats = NDArray[np.floating]
+Moment = tuple[State, NDArray[np.int32]]  # With each member's steps so far.
 
 _CELLS_A_PASS = 2**22  # Bounds the activations of one forward pass.
 _WORTH_COMPILING = 2**14  # Rows to predict.
@@ -54,6 +56,12 @@ class Snapshot:
 
     padded: Architecture | Foreign
     values: Mapping[str, Tensor]
+
+    @classmethod
+    def of(cls, network: Architecture, members: Sequence[Weights]) -> Self:
+        shapes = network.shapes() | network.mask_shapes()
+        whole = [weights | _fixed(Member(network, weights, 0)) for weights in members]
+        return cls(network, dict(zip(shapes, _pad(whole, shapes), strict=True)))
 
     def outputs(self, table: Table, rows: Rows) -> Floats:
         """With shape (n_members, n_rows, n_outputs), for `rows` of shape (n_members, n_rows)."""
@@ -128,14 +136,22 @@ class Stack:
         fixed = _pad([_fixed(member) for member in members], padded.mask_shapes())
         second_moment = zeros if optimiser == "adam" else []
         self.state = State(fixed, weights, zeros, second_moment, weights if keeps_average else [])
-        self.n_steps = 0
+        self.n_steps = np.zeros(len(members), np.int32)
         self._knobs = _knobs(members, padded)
         self._batches: list[Batches] = []
+        self._dealt = np.arange(0)  # Whose batches each member takes.
 
     def deal(self, rows: Sequence[Rows]) -> None:
         """From now on, draw each member's batches from its `rows` of the table."""
-        pairs = zip(self.members, rows, strict=True)
-        self._batches = [Batches(own, [member.seed, self.n_steps]) for member, own in pairs]
+        # Trials share their seeds and rows, so a wide stack has few different batches to draw.
+        keys = [
+            (member.seed, int(n_done), id(own))
+            for member, n_done, own in zip(self.members, self.n_steps, rows, strict=True)
+        ]
+        distinct = dict(zip(keys, rows, strict=True))
+        self._batches = [Batches(own, key[:2]) for key, own in distinct.items()]
+        positions = {key: i for i, key in enumerate(distinct)}
+        self._dealt = np.array([positions[key] for key in keys], np.int32)
 
     def train(self, rates: Floats) -> Floats:
         """Take a step for each row of `rates`, (n_steps, n_members). Gives mean batch losses."""
@@ -143,18 +159,33 @@ class Stack:
         for start in range(0, len(rates), STEPS_A_CALL):
             part = rates[start : start + STEPS_A_CALL]
             n = len(part)
-            batches = np.zeros((STEPS_A_CALL, len(self.members), self.batch_size), np.int32)
+            drawn = np.zeros((STEPS_A_CALL, len(self._batches), self.batch_size), np.int32)
             for i, own in enumerate(self._batches):
-                batches[:n, i] = own.take(n * self.batch_size).reshape(n, -1)
-            padded = np.zeros(batches.shape[:2], np.float32)
+                drawn[:n, i] = own.take(n * self.batch_size).reshape(n, -1)
+            batches = ops.convert_to_tensor(drawn)
+            if len(self._batches) < len(self.members):
+                batches = ops.take(batches, self._dealt, axis=1)
+            padded = np.zeros((STEPS_A_CALL, len(self.members)), np.float32)
             padded[:n] = part
-            arguments = (batches, padded, np.int32(self.n_steps), np.int32(n))
+            arguments = map(ops.convert_to_tensor, (padded, self.n_steps, np.int32(n)))
             self.state, losses = self._trainer.advance(
-                self.state, self._knobs, self.table, *map(ops.convert_to_tensor, arguments)
+                self.state, self._knobs, self.table, batches, *arguments
             )
-            self.n_steps += n
+            self.n_steps = self.n_steps + (part > 0).sum(axis=0, dtype=np.int32)
             total += ops.convert_to_numpy(losses)
         return total / max(1, len(rates))
+
+    def remember(self, chosen: NDArray[np.bool_], earlier: Moment) -> Moment:
+        """`earlier`, with the `chosen` members as they are now."""
+        if chosen.all() or not chosen.any():
+            return (self.state, self.n_steps) if chosen.any() else earlier
+        mask = ops.convert_to_tensor(chosen)
+        state = keras.tree.map_structure(
+            lambda now, then: ops.where(for_members(mask, len(now.shape)), now, then),
+            self.state,
+            earlier[0],
+        )
+        return state, np.where(chosen, self.n_steps, earlier[1])
 
     def snapshot(self, members: slice | None = None, averaged: bool = False) -> Snapshot:
         names = [*self._padded.shapes(), *self._padded.mask_shapes()]
@@ -177,14 +208,14 @@ class Stack:
         gradients, _ = gradient(objective, self.state.weights)
         return dict(zip(names, map(ops.convert_to_numpy, gradients), strict=True))
 
-    def loss(self, rows: Sequence[Rows], target: Floats, averaged: bool = False) -> float:
-        """The mean loss of each member on its own `rows`, whose values are in `target`."""
+    def losses(self, rows: Sequence[Rows], target: Floats, averaged: bool = False) -> Floats:
+        """The summed loss of each member on its own `rows`, whose values are in `target`."""
         longest = max(map(len, rows))
         filled = np.stack([np.resize(own, longest) for own in rows])
         outputs = self.snapshot(averaged=averaged).outputs(self.table, filled)
         tensors = map(ops.convert_to_tensor, (outputs, target[filled].astype(np.float32)))
         losses = ops.convert_to_numpy(row_losses(*tensors, self._knobs.class_weights))  # type: ignore[call-arg]
-        return float(np.concatenate([losses[i, : len(own)] for i, own in enumerate(rows)]).mean())
+        return np.array([losses[i, : len(own)].sum(dtype=float) for i, own in enumerate(rows)])
 
 
 def _pad(members: Sequence[Weights], shapes: Mapping[str, tuple[int, ...]]) -> list[Tensor]:

@@ -83,7 +83,7 @@ class Trainer:
         n_done: Tensor,
         n_steps: Tensor,
     ) -> tuple[State, Tensor]:
-        """Take `n_steps` steps after the `n_done` so far, and sum each member's batch losses.
+        """Take `n_steps` steps after each member's `n_done`, and sum each one's batch losses.
 
         `batches` is (STEPS_A_CALL, n_members, batch_size) and `rates` (STEPS_A_CALL, n_members).
         A member whose rate is 0 stands still, which is how members stop at different steps.
@@ -120,18 +120,19 @@ class Trainer:
         size = rate * knobs.rate_factor
         if is_adam:
             size *= ops.sqrt(1 - knobs.beta_2**count) / (1 - knobs.momentum**count)
-        share = ops.minimum(1.0, _AVERAGE_POWER / count)
+        is_moving = ops.cast(rate > 0, "float32")
+        averaged = ops.minimum(1.0, _AVERAGE_POWER / count) * is_moving
 
         new = State(state.fixed, [], [], [], [])
-        shared = (knobs.momentum, knobs.beta_2, ops.cast(rate > 0, "float32"))
+        shared = (knobs.momentum, knobs.beta_2, is_moving, averaged)
         # Shaped to multiply a weight, for each number of axes that a weight has.
         n_axes = sorted({len(w.shape) for w in state.weights})
-        spread = {n: [_for_members(values, n) for values in shared] for n in n_axes}
+        spread = {n: [for_members(values, n) for values in shared] for n in n_axes}
         owns = zip(ops.unstack(kept), ops.unstack(size), strict=True)
         for i, own in enumerate(owns):
             w, g, m = state.weights[i], gradients[i], state.velocity[i]
-            keep, stride = (_for_members(values, len(w.shape)) for values in own)
-            momentum, beta_2, moves = spread[len(w.shape)]
+            keep, stride = (for_members(values, len(w.shape)) for values in own)
+            momentum, beta_2, moves, share = spread[len(w.shape)]
             if is_adam:
                 v = state.second_moment[i]
                 m = m + (g - m) * (1 - momentum)
@@ -148,7 +149,7 @@ class Trainer:
         return new
 
 
-def _for_members(values: Tensor, n_axes: int) -> Tensor:
+def for_members(values: Tensor, n_axes: int) -> Tensor:
     return ops.reshape(values, (-1,) + (1,) * (n_axes - 1))
 
 

@@ -36,7 +36,6 @@ def screen(job: Score, before: Outcome, saliency: Saliency, submit: Submit) -> R
             "after": np.mean(after.scores.get(name, np.nan)),
         }
         for name, values in before.scores.items()
-        if name != "interval"
     ]
     return {"screening": pd.DataFrame(rows), "screened": judged[["method", "feature", "salient"]]}
 

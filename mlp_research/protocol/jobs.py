@@ -7,7 +7,7 @@ import json
 import tempfile
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
@@ -15,8 +15,9 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from mlp_research.analysis.intervals import bootstrap
-from mlp_research.analysis.metrics import Predictions
+from mlp_research.analysis.intervals import Resampled, bootstrap
+from mlp_research.analysis.metrics import Array, Predictions
+from mlp_research.analysis.significance import Test
 from mlp_research.data.dataset import Dataset, Sample
 from mlp_research.data.splits import Fold, Pair, Rows
 from mlp_research.errors import DivergedError
@@ -26,7 +27,9 @@ from mlp_research.protocol.sharing import Shared
 from mlp_research.protocol.task import Assessment, Files, HeldOut, Task, prediction_columns
 from mlp_research.study.space import Params
 
-FOR_RUN_FOLDER = "run:"  # Starts the name of an outcome's file that is one of a problem's `Files`.
+# How the names of an outcome's files start, unless they are tables.
+FOR_RUN_FOLDER = "run:"  # One of a problem's `Files`.
+FOR_MODEL = "model:"
 
 
 @dataclass(frozen=True)
@@ -35,13 +38,36 @@ class Outcome:
     files: dict[str, bytes] = field(default_factory=dict)
     diverged: bool = False
     seconds: float = 0.0  # Of processor time.
+    facts: dict[str, float] = field(default_factory=dict)  # For `fits.csv`.
 
     @classmethod
     def of_tables(cls, tables: Mapping[str, pd.DataFrame]) -> Self:
         return cls(files={name: table.to_parquet(index=False) for name, table in tables.items()})
 
+    @classmethod
+    def of_trials(cls, trials: Sequence["Outcome"]) -> Self:
+        """Several trials' scores in one outcome, from which `trials` gets them back."""
+        scores = {f"{i} {n}": v for i, own in enumerate(trials) for n, v in own.scores.items()}
+        return cls(scores | {"diverged": [float(own.diverged) for own in trials]})
+
+    def trials(self) -> list["Outcome"]:
+        """Each with an equal share of the time."""
+        flags = self.scores["diverged"]
+        trials = [Outcome({}, {}, bool(flag), self.seconds / len(flags)) for flag in flags]
+        for key, values in self.scores.items():
+            position, _, name = key.partition(" ")
+            if name:
+                trials[int(position)].scores[name] = values
+        return trials
+
     def tables(self) -> dict[str, pd.DataFrame]:
-        return {name: pd.read_parquet(io.BytesIO(data)) for name, data in self.files.items()}
+        named = ((name, data) for name, data in self.files.items() if ":" not in name)
+        return {name: pd.read_parquet(io.BytesIO(data)) for name, data in named}
+
+    def files_for(self, start: str) -> dict[str, bytes]:
+        return {
+            n.removeprefix(start): data for n, data in self.files.items() if n.startswith(start)
+        }
 
 
 @dataclass(frozen=True)
@@ -78,7 +104,7 @@ def _open(part: Part) -> Opened:
 @dataclass(frozen=True)
 class Job(ABC):
     part: Part
-    model_name: str
+    kind_name: str
     kind: Kind
     params: Params
     ignored: tuple[str, ...] = field(default=(), kw_only=True)  # The user's columns to leave out.
@@ -86,7 +112,7 @@ class Job(ABC):
     @property
     def subject(self) -> tuple[Part, str, Kind, Params]:
         """The first arguments of another job about the same model."""
-        return self.part, self.model_name, self.kind, self.params
+        return self.part, self.kind_name, self.kind, self.params
 
     @property
     def key(self) -> str:
@@ -134,27 +160,37 @@ def _finite(predictions: Predictions) -> Predictions:
 
 @dataclass(frozen=True)
 class Validate(Job):
-    """Score a trial on inner folds."""
+    """Score a trial on inner folds, and any `others` that are stacked with it."""
 
+    others: tuple[Params, ...]
     folds: tuple[int, ...]
     with_training: bool  # Also score on the rows trained on.
 
     def _run(self, opened: Opened, settings: Any) -> Outcome:
         pairs = {i: opened.inner[i] for i in self.folds if i < len(opened.inner)}
+        if not pairs:
+            return Outcome.of_trials([Outcome()] * (1 + len(self.others)))
         samples = [self._sample(opened, train, "inner", i) for i, (train, _) in pairs.items()]
-        fits = self.kind.fit(samples, settings.for_trial()) if samples else []
+        trials = [s.for_trial() for s in (settings, *map(self.kind.settings.parse, self.others))]
+        fits = self.kind.fit_trials(samples, trials)
+        return Outcome.of_trials([self._judge(opened, own, list(pairs.values())) for own in fits])
+
+    def _judge(self, opened: Opened, fits: list[Fitted] | None, pairs: list[Pair]) -> Outcome:
+        if fits is None:
+            return Outcome(diverged=True)
         metric = opened.task.metric
         sides = {metric.name: 1} | ({"training": 0} if self.with_training else {})
-        scores = {
-            name: [
-                metric.compute(self._predict(opened, fitted, pair[side]))
-                for fitted, pair in zip(fits, pairs.values(), strict=True)
-            ]
-            for name, side in sides.items()
-        }
-        if np.isinf(scores[metric.name]).any():
-            raise DivergedError
-        return Outcome(scores)
+        try:
+            scores = {
+                name: [
+                    metric.compute(self._predict(opened, fitted, pair[side]))
+                    for fitted, pair in zip(fits, pairs, strict=True)
+                ]
+                for name, side in sides.items()
+            }
+        except DivergedError:
+            return Outcome(diverged=True)
+        return Outcome(diverged=True) if np.isinf(scores[metric.name]).any() else Outcome(scores)
 
 
 @dataclass(frozen=True)
@@ -169,10 +205,15 @@ class Trace(Job):
 
 @dataclass(frozen=True)
 class Score(Job):
-    """Fit on the whole training part `n_seeds` times and score on the test rows."""
+    """Fit on the whole training part `n_seeds` times and score on the test rows.
+
+    Gives the tables `predictions` and `evidence`. The latter is what `test` needs: the summed loss
+    of each row or time step, or the score on each resample.
+    """
 
     n_seeds: int
     with_interval: bool
+    test: Test | None
 
     def _run(self, opened: Opened, settings: Any) -> Outcome:
         task, fold = opened.task, opened.fold
@@ -187,17 +228,25 @@ class Score(Job):
             for fitted, own in zip(fits, held_out, strict=True)
         ]
         scores = {m.name: [m.compute(t) for t in trainings] for m in task.problem.metrics}
+        frames = [self._frame(opened, training, seed) for seed, training in enumerate(trainings)]
+        tables, facts = {"predictions": pd.concat(frames)}, {}
         if self.with_interval and not task.splitter.is_truth_table:
             units = task.splitter.independent_units(fold.test)
-            scores["interval"] = list(bootstrap(trainings, task.metric, units, self.part.seed))
-        frames = [self._frame(opened, training, seed) for seed, training in enumerate(trainings)]
-        return Outcome(scores, {"predictions": pd.concat(frames).to_parquet(index=False)})
+            resampled = bootstrap(trainings, task.headline, units)
+            tables["evidence"], facts = _evidence(resampled.scores), _facts(resampled)
+        if self.test in {"diebold_mariano", "mcnemar"} and (loss := task.headline.loss):
+            _, unit = np.unique(task.splitter.units[fold.test], return_inverse=True)
+            losses = np.mean([loss(training) for training in trainings], axis=0)
+            tables["evidence"] = _evidence(np.bincount(unit, losses))
+        return replace(Outcome.of_tables(tables), scores=scores, facts=facts)
 
     def _whole(self, task: Task, assessments: list[Assessment]) -> Outcome:
         """Every training's scores, and the files of the first."""
         scores = {m.name: [a.scores[m.name] for a in assessments] for m in task.problem.metrics}
-        scores["interval"] = np.mean([a.interval for a in assessments], axis=0).tolist()
-        return Outcome(scores, _for_run_folder(assessments[0].files))
+        means = np.mean([a.resampled.scores for a in assessments], axis=0)
+        files = Outcome.of_tables({"evidence": _evidence(means)}).files
+        facts = _facts(replace(assessments[0].resampled, scores=means))
+        return Outcome(scores, files | _for_run_folder(assessments[0].files), facts=facts)
 
     def _frame(self, opened: Opened, predictions: Predictions, seed: int) -> pd.DataFrame:
         problem, observed = opened.task.problem, predictions.observed
@@ -208,6 +257,15 @@ class Score(Job):
         return frame.assign(**predictions.extra, **({"seed": seed} if self.n_seeds > 1 else {}))
 
 
+def _evidence(values: Array) -> pd.DataFrame:
+    return pd.DataFrame({"value": values})
+
+
+def _facts(resampled: Resampled) -> dict[str, float]:
+    low, high = resampled.interval
+    return {"low": low, "high": high, "n_units": resampled.n_units}
+
+
 @dataclass(frozen=True)
 class Keep(Job):
     """Fit the final model and return its files."""
@@ -215,11 +273,13 @@ class Keep(Job):
     def _run(self, opened: Opened, settings: Any) -> Outcome:
         sample = self._sample(opened, opened.fold.train, "final")
         [fitted] = self.kind.fit([sample], settings)
-        self._predict(opened, fitted, opened.fold.train[-100:])
+        # A few of its outputs, by which `reproduce` knows the model again.
+        outputs = self._predict(opened, fitted, opened.fold.train[-100:]).predicted.ravel()
+        mark = Outcome.of_tables({"final_outputs": pd.DataFrame({"value": outputs})}).files
         with tempfile.TemporaryDirectory() as folder:
             fitted.save(Path(folder))
             if calibration := opened.task.problem.calibrate(self._held_out(opened, settings)):
                 Path(folder, "calibration.json").write_text(json.dumps(calibration))
-            files = {path.name: path.read_bytes() for path in Path(folder).iterdir()}
-        outputs = opened.task.problem.outputs(fitted, sample.seed)
-        return Outcome(files=files | _for_run_folder(outputs))
+            files = {FOR_MODEL + path.name: path.read_bytes() for path in Path(folder).iterdir()}
+        made = opened.task.problem.outputs(fitted, sample.seed)
+        return Outcome(files=mark | files | _for_run_folder(made))

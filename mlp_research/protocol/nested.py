@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from mlp_research.analysis.significance import Test
 from mlp_research.data.splits import Fold
 from mlp_research.errors import UserError
 from mlp_research.identity import derive_seed
@@ -42,6 +43,11 @@ class Entry:
     part: Part
     fold: Fold | None
     n_folds: int
+    test: Test | None
+
+    @property
+    def fold_name(self) -> str:
+        return f"fold {self.fold.repeat}.{self.fold.fold}" if self.fold else "final"
 
     @property
     def place(self) -> dict[str, str | int | None]:
@@ -61,17 +67,18 @@ class Evaluation:
     params: Params  # All the chosen settings.
     outcome: Outcome
     curve: dict[str, list[float]]
-    details: follow_up.Tables  # Of sweeps, saliency, screening and diagnostics.
+    tables: follow_up.Tables  # The outcome's, and of sweeps, saliency, screening and diagnostics.
 
 
 def entries(protocol: Protocol, task: Task, shared: Shared[Task]) -> Iterator[Entry]:
     folds = task.splitter.outer(protocol.seed)
+    test = task.test(folds, protocol.n_seeds)
     for model in protocol.models:
         indices = [*range(len(folds)), *([None] if model.name in protocol.final else [])]
         for index in indices:
             part = Part(shared, task.name, index, protocol.seed, protocol.tuning.folds)
             fold = None if index is None else folds[index]
-            yield Entry(task if fold else task.for_final, model, part, fold, len(folds))
+            yield Entry(task if fold else task.for_final, model, part, fold, len(folds), test)
 
 
 def n_steps(protocol: Protocol, entry: Entry) -> int:
@@ -86,13 +93,18 @@ def evaluate(
     on_trial: Callable[[Entry, Trial], None],
 ) -> Routine[Evaluation]:
     model, part, metric = entry.model, entry.part, entry.task.metric
-    who, sweeps = (part, model.name, model.kind), is_sweep(model, protocol.tuning)
+    who, sweeps = (part, model.kind_name, model.kind), is_sweep(model, protocol.tuning)
+
+    def validate(stack: list[Params], folds: tuple[int, ...]) -> Future[Outcome]:
+        first, *others = (model.space.fixed | params for params in stack)
+        return submit(Validate(*who, first, tuple(others), folds, sweeps))
+
     trials = yield from search(
         model,
         protocol.tuning,
         metric,
         derive_seed(protocol.seed, part.index, "search"),
-        lambda params, folds: submit(Validate(*who, model.space.fixed | params, folds, sweeps)),
+        validate,
         lambda trial: on_trial(entry, trial),
     )
     ranked = [t.params for t in best_first(trials, metric)] if trials else [model.space.defaults]
@@ -101,16 +113,18 @@ def evaluate(
         is_traced = model.kind.is_network and part.index == 0
         trace = submit(Trace(*who, params)) if is_traced else None
         job = (
-            Score(*who, params, protocol.n_seeds, entry.n_folds == 1)
+            Score(*who, params, protocol.n_seeds, entry.n_folds == 1, entry.test)
             if entry.fold
             else Keep(*who, params)
         )
         outcome = yield submit(job)
         if not outcome.diverged:
             curve = (yield trace).scores if trace else {}
-            details = yield from _follow_up(protocol, entry, job, outcome, submit)
-            details |= {"sweep": _sweep(trials)} if sweeps and trials and entry.fold else {}
-            return Evaluation(entry, trials, params, outcome, curve, details)
+            tables = outcome.tables() | (
+                yield from _follow_up(protocol, entry, job, outcome, submit)
+            )
+            tables |= {"sweep": _sweep(trials)} if sweeps and trials and entry.fold else {}
+            return Evaluation(entry, trials, params, outcome, curve, tables)
     raise UserError(
         f"models.{model.name} gave no finite {metric.name} on {entry.task.name} with any setting. "
         "If training diverged, lower its learning rate; if the inner folds are too small for "

@@ -19,7 +19,7 @@ from mlp_research.protocol.scheduler import Routine
 from mlp_research.study.schema import Tuning
 from mlp_research.study.space import Choices, Dimension, Params
 
-Validator = Callable[[Params, tuple[int, ...]], Future[Outcome]]
+Validator = Callable[[list[Params], tuple[int, ...]], Future[Outcome]]
 State = Literal["complete", "pruned", "failed"]
 
 _N_STARTUP_TRIALS = 4
@@ -62,12 +62,12 @@ def search(
     validate: Validator,
     on_trial: Callable[[Trial], None],
 ) -> Routine[list[Trial]]:
-    """Run the model's trials. `validate` scores settings on the given inner folds."""
+    """Run the model's trials. `validate` scores a stack of settings on the given inner folds."""
     budget = n_trials(model, tuning)
     if not budget:
         return []
     study = _new_study(model, tuning, metric, seed, budget)
-    distributions = {key: _distribution(value) for key, value in model.space.searched.items()}
+    distributions = {key: distribution(value) for key, value in model.space.searched.items()}
     folds = tuple(range(tuning.folds))
     if is_sweep(model, tuning):
         tuning = tuning.model_copy(update={"pruner": "none"})  # A curve needs all its points.
@@ -76,19 +76,22 @@ def search(
     # Where no trial learns from another, there is nothing to wait for between rounds.
     is_blind = tuning.sampler != "tpe" and tuning.pruner == "none"
     round_size = budget if is_blind else tuning.round_size
+    stack = (tuning.stack or 1) if model.kind.is_network else 1
 
     trials: list[Trial] = []
     for start in range(0, budget, round_size):
         running = [study.ask(distributions) for _ in range(min(round_size, budget - start))]
         outcomes: dict[int, list[Outcome]] = {asked.number: [] for asked in running}
         for rung in rungs:
-            futures = [(asked, validate(asked.params, rung)) for asked in running]
-            for asked, future in futures:
-                outcomes[asked.number].append((yield future))
-                if trial := _judge(study, asked, outcomes[asked.number], metric, len(rungs)):
-                    running.remove(asked)
-                    trials.append(trial)
-                    on_trial(trial)
+            stacks = [running[i : i + stack] for i in range(0, len(running), stack)]
+            futures = [validate([asked.params for asked in own], rung) for own in stacks]
+            for own, future in zip(stacks, futures, strict=True):
+                for asked, outcome in zip(own, (yield future).trials(), strict=True):
+                    outcomes[asked.number].append(outcome)
+                    if trial := _judge(study, asked, outcomes[asked.number], metric, len(rungs)):
+                        running.remove(asked)
+                        trials.append(trial)
+                        on_trial(trial)
     return sorted(trials, key=lambda trial: trial.number)
 
 
@@ -159,11 +162,12 @@ def _grid(model: Model, seed: int, budget: int) -> list[Params]:
     """The grid, or a random part of it. Optuna's GridSampler cannot end an ask-and-tell study."""
     axes = {key: dimension.grid() for key, dimension in model.space.searched.items()}
     points = list(itertools.product(*axes.values()))
-    chosen = np.sort(np.random.default_rng(seed).choice(len(points), budget, replace=False))
+    # The start of one shuffle, so that a larger budget takes the same points and more.
+    chosen = np.sort(np.random.default_rng(seed).permutation(len(points))[:budget])
     return [dict(zip(axes, points[i], strict=True)) for i in chosen]
 
 
-def _distribution(dimension: Dimension) -> Any:
+def distribution(dimension: Dimension) -> Any:
     if isinstance(dimension, Choices):
         return CategoricalDistribution(dimension.choices)
     if dimension.is_whole:

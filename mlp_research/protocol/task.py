@@ -6,14 +6,17 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from mlp_research.analysis.intervals import Resampled
 from mlp_research.analysis.metrics import Array, Metric, Predictions
+from mlp_research.analysis.significance import Test
 from mlp_research.data.dataset import Dataset
 from mlp_research.data.sources import Source
-from mlp_research.data.splits import Rows, Splitter
+from mlp_research.data.splits import Fold, Rows, Splitter
 from mlp_research.models.base import Fitted
-from mlp_research.study.schema import SplitSpec
+from mlp_research.study.schema import Published, SplitSpec
 
 Label = bool | int | float | str
 # The chosen setting's predictions on each inner fold, last fold first, with that fold's rows.
@@ -28,7 +31,7 @@ class Assessment:
     """How a model did on something that is scored as a whole, such as a map."""
 
     scores: Mapping[str, float]  # One for each of the problem's metrics.
-    interval: tuple[float, float]  # Of the headline metric.
+    resampled: Resampled  # Of the headline metric.
     files: Files
 
 
@@ -44,6 +47,7 @@ class Problem(ABC):
     split_in_words = ""  # For a problem whose split is not the one that its method names.
     sources: Sequence[Source]
     notes: Sequence[str]  # What was inferred or left out, for the terminal and the report.
+    published: Sequence[Published] = ()  # Figures that are known for these very data.
 
     @abstractmethod
     def splitter(self, spec: SplitSpec) -> Splitter:
@@ -80,6 +84,10 @@ class Problem(ABC):
         """What a final model makes for the run folder, such as a projection."""
         return {}
 
+    def audit(self, splitter: Splitter, folds: list[Fold]) -> list[str] | None:
+        """What could make the scores on `folds` wrong. None if the domain leaves no room for it."""
+        return None
+
     def findings(self) -> Files:
         """What the report needs to know of the data, whatever the models."""
         return {}
@@ -109,6 +117,22 @@ class Task:
     problem: Problem
     splitter: Splitter
     metric: Metric  # The tuned one.
+
+    @property
+    def headline(self) -> Metric:
+        return self.problem.headline or self.metric
+
+    def test(self, folds: Sequence[Fold], n_seeds: int) -> Test | None:
+        """The paired test that suits the split and the headline metric."""
+        if self.splitter.is_truth_table or not folds:
+            return None
+        if self.splitter.spec.method == "time" and self.headline.loss:
+            return "diebold_mariano"
+        if len(folds) > 1:
+            return "corrected_t"
+        are_independent = len(np.unique(self.splitter.units[folds[0].test])) == len(folds[0].test)
+        is_a_count = self.headline.name == "accuracy" and n_seeds == 1
+        return "mcnemar" if is_a_count and are_independent else "bootstrap"
 
     @functools.cached_property
     def for_final(self) -> "Task":

@@ -1,27 +1,26 @@
 """Worker processes: one a core, each on a single thread."""
 
+import functools
 import gc
 import importlib
 import os
 import signal
 import sys
-import tempfile
 import threading
-from concurrent.futures import Future
-from pathlib import Path
-from typing import TYPE_CHECKING, Self, TypeVar
+from collections.abc import Sequence
+from concurrent.futures import Executor, Future
+from typing import TYPE_CHECKING, Self
 
 import loky
 import psutil
 
+from mlp_research.networks.devices import Gpu
 from mlp_research.networks.environment import backend_environment
 from mlp_research.protocol.dispatch import Dispatcher
-from mlp_research.protocol.sharing import Shared, share
+from mlp_research.protocol.sharing import share
 
 if TYPE_CHECKING:
     from mlp_research.protocol.jobs import Job, Outcome
-
-T = TypeVar("T")
 
 _BYTES_A_WORKER = 3 * 2**29
 _THREAD_COUNTS = [
@@ -41,43 +40,47 @@ def default_count() -> int:
 
 
 class Workers:
-    """A pool of processes. With a `backend`, they import Keras while the caller goes on."""
+    """A pool of processes. With a `backend`, they import Keras while the caller goes on.
 
-    def __init__(self, count: int, backend: str | None) -> None:
-        self._folder = tempfile.TemporaryDirectory(prefix="mlp-research-")
-        self._n_shared = 0
-        environment = dict.fromkeys(_THREAD_COUNTS, "1")
-        # loky would take the encodings and programs that a worker keeps for a leak, and restart it.
-        environment["LOKY_MAX_MEMORY_LEAK_SIZE"] = "1e15"
-        environment |= backend_environment(backend) if backend else {}
-        self._executors = [
-            loky.ProcessPoolExecutor(
-                1, initializer=_start, initargs=(os.getpid(), backend), env=environment
-            )
-            for _ in range(count)
-        ]
-        for executor in self._executors:
-            executor.submit(int)  # A process starts with its first job.
-        self._dispatcher = Dispatcher(self._executors)
+    With `gpus`, each gets a further process, and those take over the networks.
+    """
 
-    def share(self, value: T) -> Shared[T]:
-        self._n_shared += 1
-        return share(value, Path(self._folder.name, str(self._n_shared)))
+    share = staticmethod(share)
+
+    def __init__(
+        self, count: int, backend: str | None, gpus: Sequence[Gpu] = (), idle: float | None = None
+    ) -> None:
+        """A process ends after `idle` seconds without a job, and starts again with the next."""
+        on_cpu = functools.partial(_executor, None if gpus else backend, None, idle)
+        on_gpus = [functools.partial(_executor, backend, gpu, idle) for gpu in gpus]
+        self._for_others = Dispatcher([on_cpu] * count)
+        self._for_networks = Dispatcher(on_gpus) if gpus else self._for_others
 
     def submit(self, job: "Job") -> "Future[Outcome]":
         # A search's real-valued settings are tensors; the others can change a program's shape.
         shape = repr([value for value in job.params.values() if not isinstance(value, float)])
-        return self._dispatcher.submit(job, (job.part.task_name, job.model_name, shape))
+        dispatcher = self._for_networks if job.kind.is_network else self._for_others
+        return dispatcher.submit(job, (job.part.task_name, job.kind_name, shape))
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *error: object) -> None:
-        self._dispatcher.stop()
-        for executor in self._executors:
+        for executor in {*self._for_others.stop(), *self._for_networks.stop()}:
             # Workers hold nothing to save, and TensorFlow takes a second to exit by itself.
-            executor.shutdown(kill_workers=True)
-        self._folder.cleanup()
+            executor.shutdown(kill_workers=True)  # type: ignore[call-arg]
+
+
+def _executor(backend: str | None, gpu: Gpu | None, idle: float | None) -> Executor:
+    environment = dict.fromkeys(_THREAD_COUNTS, "1")
+    # loky would take the encodings and programs that a worker keeps for a leak, and restart it.
+    environment["LOKY_MAX_MEMORY_LEAK_SIZE"] = "1e15"
+    environment |= backend_environment(backend, gpu) if backend else {}
+    executor = loky.ProcessPoolExecutor(
+        1, timeout=idle, initializer=_start, initargs=(os.getpid(), backend), env=environment
+    )
+    executor.submit(int)  # A process starts with its first job.
+    return executor
 
 
 def _start(coordinator: int, backend: str | None) -> None:
@@ -92,7 +95,8 @@ def _start(coordinator: int, backend: str | None) -> None:
         importlib.import_module("mlp_research.networks.backend")
         for name in unused:
             del sys.modules[name]
-    importlib.import_module("mlp_research.protocol.jobs")
+    for module in ("mlp_research.protocol.jobs", "sklearn.model_selection"):
+        importlib.import_module(module)
     gc.freeze()
     gc.enable()
 

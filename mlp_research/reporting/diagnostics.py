@@ -9,7 +9,6 @@ from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.patches import Rectangle
 from matplotlib.ticker import LogFormatter, MaxNLocator
-from scipy.stats import binomtest
 
 from mlp_research.reporting.exhibits import Exhibit, Figure, Table, rounded, varying
 from mlp_research.reporting.figures import COLOURS, MAX_PANELS, colours, panels, shared_legend
@@ -72,6 +71,8 @@ def _sweeps(results: Results, trials: pd.DataFrame) -> Iterator[Exhibit]:
 
 
 def _convergence(results: Results, trainings: pd.DataFrame) -> Iterator[Exhibit]:
+    from scipy.stats import binomtest  # Slow to import.
+
     rows = []
     for (task, model), updates in trainings.groupby(["task", "model"], sort=False)["updates"]:
         low, high = binomtest(updates.count(), len(updates)).proportion_ci()

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,28 +10,11 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from mlp_research.reporting import latex
 from mlp_research.store.spreadsheet import write_csv
 
 if TYPE_CHECKING:
     import matplotlib.figure
-
-_LATEX = str.maketrans(
-    {c: f"\\{c}" for c in "&%$#_{}"}
-    | {
-        "\\": r"\textbackslash{}",
-        "~": r"\textasciitilde{}",
-        "^": r"\textasciicircum{}",
-        "<": r"\textless{}",
-        ">": r"\textgreater{}",
-        "|": r"\textbar{}",
-        # Braced, or a row that starts with one would be read as an argument of the last `\\`.
-        "[": "{[}",
-        "*": "{*}",
-        "\n": " ",
-        "\N{PLUS-MINUS SIGN}": r"$\pm$",
-        "\N{SUPERSCRIPT TWO}": r"\textsuperscript{2}",
-    }
-)
 
 
 @dataclass(frozen=True)
@@ -41,13 +24,14 @@ class Table:
     caption: str
     data: pd.DataFrame  # At full precision, for the CSV file.
     shown: pd.DataFrame  # Text, for everything else.
-    max_rows: int = 200  # On the page. The files have them all.
+    max_rows: int = 40  # The page folds the rest away.
 
     @property
     def is_numeric(self) -> list[bool]:
         """For each shown column, whether to align it to the right."""
         return [
-            name not in {"Task", "Model", "Feature"} and cells.str.fullmatch(r"(-?\d.*)?").all()
+            name not in {"Run", "Task", "Model", "Against", "Feature"}
+            and cells.str.fullmatch(r"((-|< )?\d.*)?").all()
             for name, cells in self.shown.items()
         ]
 
@@ -60,25 +44,14 @@ class Table:
         return [list(self.shown.columns), *self.shown.to_numpy().tolist()]
 
     def _markdown(self) -> str:
-        def escape(text: str) -> str:
-            return re.sub(r"([\\`*_\[\]<>|&$~])", r"\\\1", text).replace("\n", " ")
-
-        header, *body = ([escape(cell) for cell in row] for row in self._rows())
+        header, *body = ([escape_markdown(cell) for cell in row] for row in self._rows())
         rule = ["---:" if numeric else "---" for numeric in self.is_numeric]
         lines = [f"| {' | '.join(row)} |" for row in [header, rule, *body]]
-        return "\n".join([*lines, "", escape(self.caption), ""])
+        return "\n".join([*lines, "", escape_markdown(self.caption), ""])
 
     def _latex(self) -> str:
-        header, *body = (
-            " & ".join(cell.translate(_LATEX) for cell in row) + r" \\" for row in self._rows()
-        )
         columns = "".join("r" if numeric else "l" for numeric in self.is_numeric)
-        lines = [
-            r"\begin{table}", r"\centering", rf"\caption{{{self.caption.translate(_LATEX)}}}",
-            rf"\begin{{tabular}}{{{columns}}}", r"\toprule", header, r"\midrule", *body,
-            r"\bottomrule", r"\end{tabular}", r"\end{table}", "",
-        ]  # fmt: skip
-        return "\n".join(lines)
+        return latex.tables(self.name, f"{self.title}. {self.caption}", self._rows(), columns)
 
 
 @dataclass(frozen=True)
@@ -133,3 +106,20 @@ def rounded(value: float, uncertainty: float) -> str:
     if decimals > 8 or abs(value) >= 1e12:
         return f"{value:.2e}"
     return f"{round(value, decimals):z.{max(decimals, 0)}f}"
+
+
+def interval(low: float, high: float, uncertainty: float) -> str:
+    return f"{rounded(low, uncertainty)} to {rounded(high, uncertainty)}" * math.isfinite(low)
+
+
+def p_value(p: float) -> str:
+    return "" if math.isnan(p) else "< 0.001" if p < 0.001 else f"{p:.{3 if p < 0.1 else 2}f}"
+
+
+def listed(names: Sequence[str]) -> str:
+    """As "a, b and c"."""
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+def escape_markdown(text: str) -> str:
+    return re.sub(r"([\\`*_\[\]<>|&$~])", r"\\\1", text).replace("\n", " ")

@@ -136,7 +136,7 @@ def _scatter(ax: Axes, rows: pd.DataFrame, colour: str) -> None:
     ends = [observed.min(), observed.max()]
     ax.plot(ends, ends, color="0.5", linewidth=0.8)
     alpha, size = (0.4, 4) if len(shown) > 500 else (0.7, 7)
-    ax.plot(observed, predicted, ".", ms=size, mew=0, color=colour, alpha=alpha, rasterized=True)
+    ax.plot(observed, predicted, ".", ms=size, mew=0, color=colour, alpha=alpha)
     ax.set(xlabel="Observed", ylabel="Predicted")
     ax.locator_params(nbins=4)
     ax.ticklabel_format(scilimits=(-3, 4))
@@ -147,7 +147,8 @@ def _confusion(ax: Axes, rows: pd.DataFrame, colour: str) -> None:
     pairs = rows.value_counts(["observed", "predicted"]).unstack(fill_value=0)
     counts = pairs.reindex(index=classes, columns=classes, fill_value=0).to_numpy()
     shares = counts / pairs.sum(axis=1)[classes].to_numpy()[:, None]
-    ax.imshow(shares, cmap="Blues", vmin=0, vmax=1)
+    ax.pcolormesh(*[np.arange(len(classes))] * 2, shares, cmap="Blues", vmin=0, vmax=1)
+    ax.set(aspect="equal", ylim=(len(classes) - 0.5, -0.5))
     names, size = [str(label)[:16] for label in classes], min(9, 130 / len(classes))
     ax.set_xticks(range(len(names)), names, size=size, rotation=90 if len(names) > 3 else 0)
     ax.set_yticks(range(len(names)), names, size=size)

@@ -1,10 +1,13 @@
-"""The leaderboard, and what it says in words."""
+"""The leaderboard, and what must be said beside it."""
+
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from mlp_research.analysis.intervals import nadeau_bengio
-from mlp_research.reporting.exhibits import Table, rounded
+from mlp_research.reporting.exhibits import Table, interval, rounded
 from mlp_research.store.manifest import Manifest, TaskInfo
 from mlp_research.store.results import Results
 
@@ -13,6 +16,7 @@ DEVELOPMENT = (
     "which flatters their scores."
 )
 QUICK = "A quick run on a shrunken budget: not for publication."
+_COLUMNS = ["task", "model", "metric", "mean", "low", "high", "trials", "seconds"]
 
 
 def leaderboard(results: Results) -> pd.DataFrame:
@@ -20,64 +24,87 @@ def leaderboard(results: Results) -> pd.DataFrame:
 
     A task that was not scored has no rows.
     """
-    scores = dict(iter(results.scores.groupby("task")))
-    fits = dict(iter(results.fits.dropna(subset="fold").groupby(["task", "model"])))
-    boards = []
-    for task in (task for task in results.manifest.tasks if task.name in scores):
-        metric, rows = task.metrics[0], []
-        for model, own in scores[task.name].groupby("model", sort=False):
-            own_fits = fits[task.name, model]
-            values = own.loc[own["metric"] == metric.name, "value"].dropna().to_numpy()
-            if len(values) > 1:
-                ratio = own_fits["n_test"].sum() / own_fits["n_train"].sum()
-                low, high = np.clip(nadeau_bengio(values, ratio), metric.lowest, metric.highest)
-            else:
-                low, high = own_fits[["low", "high"]].iloc[0]
-            means = own.groupby("metric", sort=False)["value"].mean().to_dict()
-            rows.append(
-                {"task": task.name, "model": model, "metric": metric.name}
-                | {"mean": means[metric.name], "low": low, "high": high}
-                | {"trials": own_fits["trials"].max(), "seconds": own_fits["seconds"].sum()}
-                | means
-            )
-        ascending = not metric.higher_is_better
-        boards.append(pd.DataFrame(rows).sort_values("mean", ascending=ascending, kind="stable"))
-    columns = ["task", "model", "metric", "mean", "low", "high", "trials", "seconds"]
-    return pd.concat(boards, ignore_index=True) if boards else pd.DataFrame(columns=columns)
+    keys = ["task", "model"]
+    means = results.scores.groupby([*keys, "metric"], sort=False)["value"].mean().to_dict()
+    folds = results.scores.groupby([*keys, "metric"]).indices
+    values = results.scores["value"].to_numpy()
+    totals = dict.fromkeys(["n_test", "n_train", "seconds"], "sum")
+    fits = results.fits.dropna(subset="fold").groupby(keys)
+    facts = fits.agg(totals | {"trials": "max", "low": "first", "high": "first"}).to_dict("index")
+    rows = []
+    for task in results.manifest.tasks:
+        metric, own = task.metrics[0], []
+        for model in (model for model in results.manifest.models if (task.name, model) in facts):
+            fit, scores = facts[task.name, model], values[folds[task.name, model, metric.name]]
+            low, high = fit["low"], fit["high"]
+            if len(scores := scores[~np.isnan(scores)]) > 1:
+                ends = nadeau_bengio(scores, fit["n_test"] / fit["n_train"])
+                low, high = np.clip(ends, metric.lowest, metric.highest)
+            every = {other.name: means[task.name, model, other.name] for other in task.metrics}
+            leading = (metric.name, every[metric.name], low, high, fit["trials"], fit["seconds"])
+            own.append(dict(zip(_COLUMNS, (task.name, model, *leading), strict=True)) | every)
+        merits = np.array([row["mean"] for row in own]) * (1 if metric.higher_is_better else -1)
+        rows += [own[i] for i in np.argsort(-merits, kind="stable")]
+    return pd.DataFrame(rows, columns=None if rows else _COLUMNS)
 
 
-def leaderboard_table(manifest: Manifest, board: pd.DataFrame) -> Table:
+def leaderboard_table(results: Results, board: pd.DataFrame) -> Table:
+    """With any published figures below the measured ones of their task."""
+    manifest = results.manifest
     labels = {metric.name: metric.label for task in manifest.tasks for metric in task.metrics}
     is_one_metric = board["metric"].nunique() == 1
-    rows = []
-    for _, own in board.groupby("task", sort=False):
-        # One precision for a task's scores, so that they line up.
-        spread = _spread(own)
-        for row in own.to_dict("records"):
-            shown = {"Task": row["task"]} if len(manifest.tasks) > 1 else {}
-            shown["Model"] = row["model"]
-            score = rounded(row["mean"], spread)
+    errors = results.scores.groupby(["task", "metric", "model"])["value"].std()
+    errors = errors.groupby(["task", "metric"]).median().to_dict()
+    boards, sources = dict(iter(board.groupby("task"))), _sources(manifest)
+    rows, shown = [], []
+    for task in (task for task in manifest.tasks if task.name in boards):
+        own, leading = boards[task.name], task.metrics[0].name
+        # One precision for a task's scores, so that they line up. Twice the folds' deviation is
+        # about half the interval of a metric that is shown without one.
+        spreads = {
+            name: 2 * error if (error := errors.get((task.name, name), 0)) > 0 else size / 30
+            for name, size in own[list(labels)].abs().median().items()
+        } | {leading: spread(own)}
+        for row in [*own.to_dict("records"), *_quoted(task)]:
+            is_quoted = "citation" in row
+            cells = {"Task": task.name} if len(manifest.tasks) > 1 else {}
+            cells["Model"] = row["model"]
+            texts = {name: rounded(row.get(name, np.nan), spreads[name]) for name in labels}
+            if is_quoted:
+                cells["Model"] += (
+                    f" (quoted, {sources.index((row['citation'], row['protocol'])) + 1})"
+                )
+                texts = {name: f"{row[name]:.12g}" if name in row else "" for name in labels}
             if is_one_metric:
-                shown[labels[row["metric"]]] = score
+                cells[labels[leading]] = texts[leading]
             else:
-                shown |= {"Metric": labels[row["metric"]], "Score": score}
-            shown["95% interval"] = _interval(row["low"], row["high"], spread)
-            for name, label in labels.items():
-                if label not in shown:
-                    shown[label] = rounded(row[name], own[name].abs().median() / 30)
-            rows.append(shown | {"Trials": str(row["trials"]), "CPU s": f"{row['seconds']:.1f}"})
+                cells |= {"Metric": labels[leading], "Score": texts[leading]}
+            if own["low"].notna().any():
+                cells["95% interval"] = interval(row["low"], row["high"], spreads[leading])
+            cells |= {label: texts[name] for name, label in labels.items() if label not in cells}
+            if not is_quoted:
+                cells |= {"Trials": str(row["trials"]), "CPU s": f"{row['seconds']:.1f}"}
+            shown.append(cells)
+            rows.append(row | ({"quoted": is_quoted} if sources else {}))
     has_own_rows = any(task.is_truth_table for task in manifest.tasks)
     caption = (
         f"Mean scores{'' if has_own_rows else ' on rows that took no part in fitting or tuning'}. "
-        "Intervals are Nadeau and "
-        "Bengio's over several folds, and a bootstrap on a single test set. Trials are for each "
-        "outer fold; CPU time covers tuning and refitting on all of them."
+        "Intervals are Nadeau and Bengio's over several folds, and a bootstrap on a single test "
+        "set. Trials are for each outer fold; CPU time covers tuning and refitting on all of them."
     )
-    caption = " ".join([caption, *caveats(manifest)])
-    table = pd.DataFrame(rows).drop(
-        columns=["95% interval"] * bool(board["low"].isna().all()), errors="ignore"
-    )
-    return Table("leaderboard", "Leaderboard", caption, board, table)
+    caption = " ".join([caption, *quotations(manifest), *caveats(manifest)])
+    data = pd.DataFrame(rows).astype({"trials": "Int64"}) if rows else board
+    return Table("leaderboard", "Leaderboard", caption, data, pd.DataFrame(shown).fillna(""))
+
+
+def quotations(manifest: Manifest) -> list[str]:
+    """Where the leaderboard's quoted rows are from."""
+    sources = _sources(manifest)
+    warning = ["Quoted figures were not measured here, and are not tested against ours."]
+    return warning * bool(sources) + [
+        f"Quoted {i}: {citation.rstrip('.')}. Protocol: {protocol.rstrip('.')}."
+        for i, (citation, protocol) in enumerate(sources, start=1)
+    ]
 
 
 def caveats(manifest: Manifest) -> list[str]:
@@ -94,53 +121,30 @@ def caveats(manifest: Manifest) -> list[str]:
     )
 
 
-def verdicts(manifest: Manifest, board: pd.DataFrame) -> list[str]:
-    """Who won: a sentence or two for each of a few tasks, or a count over many."""
-    boards = dict(iter(board.groupby("task")))
-    scored = [task for task in manifest.tasks if task.name in boards]
-    if len(scored) <= 4:
-        return [_verdict(manifest, task, boards[task.name]) for task in scored]
-    best = board[board["mean"] == board.groupby("task")["mean"].transform("first")]
-    wins = best.drop_duplicates("task", keep=False)["model"].value_counts()
-    counts = ", ".join(f"{model} on {count}" for model, count in wins.items())
-    n_lost = wins[~wins.index.isin(manifest.networks)].sum() if manifest.networks else 0
-    lost = f" A baseline wins {n_lost} of them." if n_lost else ""
-    n_ties = len(scored) - wins.sum()
-    parts = [f"by {counts}"] * len(wins.head(1)) + [f"tied on {n_ties}"] * bool(n_ties)
-    return [f"Of {len(scored)} tasks, the best score is {', and '.join(parts)}.{lost}"]
-
-
-def _verdict(manifest: Manifest, task: TaskInfo, board: pd.DataFrame) -> str:
-    def score(row: pd.Series) -> str:
-        return rounded(row["mean"], _spread(board))
-
-    start = f"{task.name}: " if len(manifest.tasks) > 1 else ""
-    best, label = board.iloc[0], task.metrics[0].label
-    if len(board) == 1:
-        return f"{start}{best['model']} scores {score(best)} ({label}), with no model to compare."
-    is_network = board["model"].isin(manifest.networks)
-    rivals = board[is_network != is_network.iloc[0]]
-    rival = rivals.iloc[0] if len(rivals) else board.iloc[1]
-    if rival["mean"] == best["mean"]:
-        return f"{start}{best['model']} and {rival['model']} tie at {score(best)} ({label})."
-    text = f"{best['model']} scores best, {score(best)} ({label}); "
-    if not len(rivals):
-        text += "next"
-    elif is_network.iloc[0]:
-        text += "the best baseline"
-    else:
-        text = f"A baseline wins: {text}the best network"
-    text += f" is {rival['model']}, at {score(rival)}."
-    if rival["low"] <= best["high"] and best["low"] <= rival["high"]:
-        text += " Their intervals overlap."
-    return start + text
-
-
-def _spread(board: pd.DataFrame) -> float:
+def spread(board: pd.DataFrame) -> float:
+    """The uncertainty to which one task's leading scores are rounded."""
     halves = (board["high"] - board["low"]) / 2
     # Without intervals, about four digits of the largest score.
     return float(halves[halves > 0].median() if (halves > 0).any() else board["mean"].max() / 100)
 
 
-def _interval(low: float, high: float, spread: float) -> str:
-    return f"{rounded(low, spread)} to {rounded(high, spread)}" if np.isfinite(low) else ""
+def _sources(manifest: Manifest) -> list[tuple[str, str]]:
+    figures = (figure for task in manifest.tasks for figure in task.published)
+    return list(dict.fromkeys((figure.citation, figure.protocol) for figure in figures))
+
+
+def _quoted(task: TaskInfo) -> Iterator[dict[str, Any]]:
+    leading = task.metrics[0].name
+    for figure in task.published:
+        metric = figure.metric or leading
+        yield {
+            "task": task.name,
+            "model": figure.model,
+            "metric": leading,
+            "mean": figure.value if metric == leading else np.nan,
+            "low": np.nan,
+            "high": np.nan,
+            metric: figure.value,
+            "citation": figure.citation,
+            "protocol": figure.protocol,
+        }

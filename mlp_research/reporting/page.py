@@ -1,59 +1,86 @@
-"""Writes `tables/`, `figures/` and the self-contained `report.html`."""
+"""Writes `tables/`, `figures/`, the self-contained `report.html` and its twin `report.tex`."""
 
 import base64
-import json
+from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import jinja2
-import pandas as pd
 import tomli_w
 
-from mlp_research.reporting.exhibits import Exhibit, Table, figure_style, varying
+from mlp_research.reporting import latex
+from mlp_research.reporting.exhibits import Exhibit, Table, figure_style
 from mlp_research.reporting.leaderboard import caveats, leaderboard, leaderboard_table
+from mlp_research.reporting.methods import Methods
 from mlp_research.reporting.presenter import Presenter
-from mlp_research.store.results import PLACE, Results
+from mlp_research.store.results import Results
+
+Section = tuple[Exhibit, str | None]  # With a figure's image as Base64.
+
+_PAGES = jinja2.Environment(
+    loader=jinja2.PackageLoader(__package__, "templates"),
+    autoescape=jinja2.select_autoescape(),
+    undefined=jinja2.StrictUndefined,
+)
+_PAGES.filters["tex"] = latex.escape
 
 
 def write_report(results: Results, presenter: Presenter) -> Path:
     # These import matplotlib.
     from mlp_research.reporting.diagnostics import diagnostic_exhibits
+    from mlp_research.reporting.importance import tuning_exhibits
     from mlp_research.reporting.saliency import saliency_exhibits
 
     folder, manifest, board = results.folder, results.manifest, leaderboard(results)
-    tables, figures = folder / "tables", folder / "figures"
-    tables.mkdir(exist_ok=True)
-    figures.mkdir(exist_ok=True)
-    sections: list[tuple[Exhibit, str | None]] = []
+    tests = presenter.tests(results)
     with figure_style():
-        parts = [presenter.headline(results, board), *presenter.exhibits(results, board)]
+        parts: list[Exhibit] = [presenter.headline(results, board)]
         if parts[0].name != "leaderboard":
-            parts.append(leaderboard_table(manifest, board))
-        parts += [*diagnostic_exhibits(results), *saliency_exhibits(results), *_settings(results)]
-        for part in parts:
-            if isinstance(part, Table):
-                part.save(tables)
-                sections.append((part, None))
-            else:
-                part.save(figures)
-                image = (figures / f"{part.name}.png").read_bytes()
-                sections.append((part, base64.b64encode(image).decode()))
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__, "."),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-    )
-    page = templates.get_template("report.html").render(
-        manifest=manifest,
-        verdicts=presenter.verdicts(results, board),
-        caveats=caveats(manifest),
-        sections=sections,
-        sources={source.name: source for task in manifest.tasks for source in task.sources},
-        study=tomli_w.dumps(_without_paths(manifest.study)),
-    )
-    path = folder / "report.html"
-    path.write_text(page, encoding="utf-8")
+            parts.append(replace(leaderboard_table(results, board), max_rows=12))
+        if len(tests):
+            parts.append(presenter.tests_table(results, tests))
+        parts += [*presenter.exhibits(results, board), *diagnostic_exhibits(results)]
+        sections = save_exhibits(
+            [*parts, *tuning_exhibits(results), *saliency_exhibits(results)], folder
+        )
+    methods = Methods.of(results, tests, presenter.methods(results))
+    methods.save(folder)
+    content = {
+        "title": manifest.study["name"],
+        "description": manifest.study["description"],
+        "verdicts": presenter.verdicts(results, board, tests),
+        "caveats": caveats(manifest),
+        "findings": manifest.findings,
+        "sections": sections,
+        "manifest": manifest,
+        "methods": methods,
+        "sources": {source.name: source for task in manifest.tasks for source in task.sources},
+        "study": tomli_w.dumps(_without_paths(manifest.study)),
+    }
+    write_page("report.tex", folder / "report.tex", content)
+    return write_page("report.html", folder / "report.html", content)
+
+
+def save_exhibits(parts: Iterable[Exhibit], folder: Path) -> list[Section]:
+    sections: list[Section] = []
+    for part in parts:
+        place = folder / ("tables" if isinstance(part, Table) else "figures")
+        place.mkdir(parents=True, exist_ok=True)
+        part.save(place)
+        image = None if isinstance(part, Table) else (place / f"{part.name}.png").read_bytes()
+        sections.append((part, base64.b64encode(image).decode() if image else None))
+    return sections
+
+
+def write_page(template: str, path: Path, content: dict[str, Any]) -> Path:
+    path.write_text(_PAGES.get_template(template).render(content), encoding="utf-8")
     return path
+
+
+def table_html(table: Table) -> str:
+    """For a notebook."""
+    return _PAGES.get_template("table.html").render(part=table)
 
 
 def _without_paths(study: dict[str, Any]) -> dict[str, Any]:
@@ -63,23 +90,3 @@ def _without_paths(study: dict[str, Any]) -> dict[str, Any]:
         for name, table in study["models"].items()
     }
     return {key: value for key, value in study.items() if key != "data"} | {"models": models}
-
-
-def _settings(results: Results) -> list[Table]:
-    """The table of what tuning chose, if anything was tuned."""
-
-    def chosen(fit: pd.Series) -> str:
-        table = results.manifest.study["models"][fit["model"]]
-        searched = {k: v for k, v in json.loads(fit["settings"]).items() if type(table[k]) is dict}
-        return ", ".join(
-            f"{key} = {value:.3g}" if isinstance(value, float) else f"{key} = {value}"
-            for key, value in searched.items()
-        )
-
-    fits = results.fits[results.fits["trials"] > 0]
-    if fits.empty:
-        return []
-    data = fits[PLACE].assign(settings=fits.apply(chosen, axis=1))
-    shown = data.astype("str").fillna({"repeat": "0", "fold": "final"}).rename(columns=str.title)
-    caption = "The searched settings that scored best on the inner folds of each training part."
-    return [Table("settings", "Chosen settings", caption, data, varying(shown))]

@@ -1,17 +1,27 @@
 """`model/`: the final models, each in a folder of its own with a `model.json`."""
 
+import functools
 import json
+import re
+import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from importlib import metadata
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from mlp_research.models.base import Fitted, Kind
-from mlp_research.protocol.jobs import FOR_RUN_FOLDER
-from mlp_research.protocol.nested import Evaluation
-from mlp_research.store.results import Results, task_folder
+from mlp_research.protocol.jobs import FOR_MODEL
+from mlp_research.store.manifest import Manifest
+from mlp_research.store.results import task_folder
+
+if TYPE_CHECKING:
+    from mlp_research.protocol.nested import Evaluation  # Imports Optuna.
+
+MODELS = "model"
+_INDEX = "index.json"
 
 
 @dataclass(frozen=True)
@@ -21,7 +31,8 @@ class FinalModel:
     task: str
     problem: dict[str, Any]  # From `Problem.describe`.
 
-    def load(self) -> Fitted:
+    @functools.cached_property
+    def fitted(self) -> Fitted:
         return self.kind.load(self.folder)
 
     def calibration(self) -> dict[str, Any]:
@@ -29,16 +40,18 @@ class FinalModel:
         return json.loads((self.folder / "calibration.json").read_bytes())
 
 
-def write_final_models(folder: Path, evaluations: Sequence[Evaluation]) -> None:
+def write_final_models(
+    folder: Path, manifest: Manifest, evaluations: Sequence["Evaluation"]
+) -> None:
     finals = [e for e in evaluations if not e.entry.fold]
     tasks = list(dict.fromkeys(e.entry.task.name for e in finals))
+    shutil.rmtree(folder, ignore_errors=True)
     for evaluation in finals:
         task, model = evaluation.entry.task, evaluation.entry.model
-        place = folder / "model" / task_folder(task.name, tasks) / model.name
-        place.mkdir(parents=True, exist_ok=True)
-        for name, content in evaluation.outcome.files.items():
-            if not name.startswith(FOR_RUN_FOLDER):
-                (place / name).write_bytes(content)
+        place = folder / task_folder(task.name, tasks) / model.name
+        place.mkdir(parents=True)
+        for name, content in evaluation.outcome.files_for(FOR_MODEL).items():
+            (place / name).write_bytes(content)
         facts = {
             "task": task.name,
             "model": model.name,
@@ -47,14 +60,44 @@ def write_final_models(folder: Path, evaluations: Sequence[Evaluation]) -> None:
             "problem": task.problem.describe(np.arange(len(task.splitter.units))),
         }
         (place / "model.json").write_text(json.dumps(facts, indent=2))
+    if finals:
+        index = {"domain": manifest.domain, "models": manifest.study["final"], "tasks": tasks}
+        (folder / _INDEX).write_text(json.dumps(index, indent=2))
 
 
-def final_models(results: Results, kinds: Mapping[str, Kind], name: str) -> list[FinalModel]:
+def read_index(folder: Path) -> dict[str, Any]:
+    """The `domain`, the `models` and the `tasks`, so that the folder can stand alone."""
+    return json.loads((folder / _INDEX).read_bytes())
+
+
+def final_models(folder: Path, kinds: Mapping[str, Kind], name: str) -> list[FinalModel]:
     """The final model called `name`, once for each task and in the tasks' order."""
-    found = {}
-    for path in results.folder.glob("model/**/model.json"):
-        facts = json.loads(path.read_bytes())
-        if facts["model"] == name:
-            kind, task = kinds[facts["kind"]], facts["task"]
-            found[task] = FinalModel(path.parent, kind, task, facts["problem"])
-    return [found[task.name] for task in results.manifest.tasks if task.name in found]
+    tasks, found = read_index(folder)["tasks"], []
+    for task in tasks:
+        place = folder / task_folder(task, tasks) / name
+        facts = json.loads((place / "model.json").read_bytes())
+        found.append(FinalModel(place, kinds[facts["kind"]], task, facts["problem"]))
+    return found
+
+
+def package_for_mlflow(folder: Path, destination: Path) -> None:
+    """An MLflow model that `mlp_research.predicting` loads, with no pickle in it."""
+    import mlflow.pyfunc
+    from mlflow.models import Model, ModelSignature
+    from mlflow.types import ParamSchema, ParamSpec
+
+    needed = (line for line in metadata.requires("mlp-research") or [] if "extra ==" not in line)
+    names = [re.split(r"[^\w.-]", line)[0] for line in needed]
+    choices = ParamSchema([ParamSpec(name, "string", "") for name in ("model", "task")])
+    mlflow.pyfunc.save_model(
+        destination,
+        loader_module="mlp_research.predicting",
+        data_path=str(folder),
+        # As code, not a requirement: an index might hold a stranger's package of this name.
+        code_paths=[str(Path(__file__).parents[1])],
+        pip_requirements=[f"{name}=={metadata.version(name)}" for name in names],
+    )
+    # No columns: MLflow would refuse spellings and types that `predict` takes.
+    described = Model.load(destination)
+    described.signature = ModelSignature(params=choices)
+    described.save(destination / "MLmodel")

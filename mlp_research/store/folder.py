@@ -1,7 +1,10 @@
-"""Opening a run folder: a study may resume its own, and may never overwrite another's."""
+"""Opening a run folder: a study may resume or extend its own, and never overwrite another's."""
 
 import contextlib
+import errno
 import json
+import shutil
+import sqlite3
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -14,33 +17,38 @@ from mlp_research.store.manifest import FORMAT_VERSION, Manifest
 from mlp_research.store.results import Results
 
 CACHE = "fits.sqlite"
-LOCK = ".lock"
+_LOCK = ".lock"
 _MANIFEST = "manifest.json"
 _ELSEWHERE = "Choose another folder with --out, or give the study another name."
+_NO_ROOM = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG}
+_NEARLY_FULL = 2**20  # Bytes.
 
 
 @contextlib.contextmanager
 def claim(folder: Path, wanted: Manifest) -> Iterator[Manifest]:
-    """Hold `folder` for this study. Gives the earlier manifest if the folder is being resumed."""
+    """Hold `folder` for this study. Gives `wanted`, under the folder's identity if it has one.
+
+    An earlier manifest stays until there are results to replace it, so an extension that is given
+    up leaves the run as it was.
+    """
     try:
         folder.mkdir(parents=True, exist_ok=True)
         is_run = (folder / _MANIFEST).exists()
         if not is_run and any(not path.name.startswith(".") for path in folder.iterdir()):
             raise UserError(f"{folder} holds files that are not a run's. {_ELSEWHERE}")
-        lock = filelock.FileLock(folder / LOCK).acquire(blocking=False)
+        lock = filelock.FileLock(folder / _LOCK).acquire(blocking=False)
     except filelock.Timeout:
         raise UserError(f"{folder} is busy: another process is running a study in it.") from None
     except OSError as error:
         raise UserError(f"Cannot write to {folder}: {error.strerror}. {_ELSEWHERE}") from None
-    with lock:
+    with lock, _explaining_a_full_disk(folder):
         if (folder / _MANIFEST).exists():
-            manifest = _read_manifest(folder)
-            _check_same(folder, manifest, wanted)
+            held = _read_manifest(folder)
+            _check_continues(folder, held, wanted)
+            yield wanted.model_copy(update={"run_id": held.run_id, "started": held.started})
         else:
-            manifest = wanted
-            write_manifest(folder, manifest)
-        (folder / "study.toml").write_text(tomli_w.dumps(manifest.study), encoding="utf-8")
-        yield manifest
+            write_manifest(folder, wanted)
+            yield wanted
 
 
 def open_results(folder: Path) -> Results:
@@ -51,9 +59,15 @@ def open_results(folder: Path) -> Results:
 
 
 def write_manifest(folder: Path, manifest: Manifest) -> None:
-    draft = folder / f".{_MANIFEST}"
-    draft.write_text(manifest.model_dump_json(indent=2), encoding="utf-8")
-    draft.replace(folder / _MANIFEST)
+    write_whole(folder / _MANIFEST, manifest.model_dump_json(indent=2).encode())
+    write_whole(folder / "study.toml", tomli_w.dumps(manifest.study).encode())
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    """An interruption leaves the old file or the new, never a part."""
+    draft = path.with_name(f".{path.name}")
+    draft.write_bytes(content)
+    draft.replace(path)
 
 
 def flatten(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -63,6 +77,28 @@ def flatten(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
         is_table = isinstance(value, Mapping)
         flat |= flatten(value, f"{prefix}{key}.") if is_table else {f"{prefix}{key}": value}
     return flat
+
+
+def may_change(key: str) -> bool:
+    """Whether a dotted key of a study has no bearing on any single fit."""
+    is_budget = key.startswith(("tuning.", "models.")) and key.endswith(".trials")
+    return is_budget or key in {"description", "published", "device"}
+
+
+def differences(old: Manifest, new: Manifest) -> dict[str, tuple[Any, Any]]:
+    """All that results depend on, where it differs: by its name in words, both values."""
+
+    def facts(manifest: Manifest) -> dict[str, Any]:
+        sources = (source for task in manifest.tasks for source in task.sources)
+        return (
+            {f"the contents of {source.name}": source.sha256 for source in sources}
+            | {key: value for key, value in flatten(manifest.study).items() if not may_change(key)}
+            | {f"the version of {name}": number for name, number in manifest.versions.items()}
+            | {"the device": manifest.device}
+        )
+
+    was, now = facts(old), facts(new)
+    return {key: (was.get(key), now.get(key)) for key in now | was if was.get(key) != now.get(key)}
 
 
 def _read_manifest(folder: Path) -> Manifest:
@@ -75,16 +111,31 @@ def _read_manifest(folder: Path) -> Manifest:
         raise UserError(f"{folder} is not a run folder: it has no valid {_MANIFEST}.") from None
 
 
-def _check_same(folder: Path, held: Manifest, wanted: Manifest) -> None:
-    def facts(manifest: Manifest) -> dict[str, Any]:
-        sources = (source for task in manifest.tasks for source in task.sources)
-        return (
-            {f"the contents of {source.name}": source.sha256 for source in sources}
-            | flatten(manifest.study)
-            | {f"the version of {name}": number for name, number in manifest.versions.items()}
-        )
-
-    old, new = facts(held), facts(wanted)
-    if changed := [key for key in new | old if old.get(key) != new.get(key)]:
+def _check_continues(folder: Path, held: Manifest, wanted: Manifest) -> None:
+    """`wanted` may have more trials and more models, and nothing else of its own."""
+    models = {name: own for name, own in wanted.study["models"].items() if name in held.models}
+    without_added = wanted.model_copy(update={"study": wanted.study | {"models": models}})
+    changed = list(differences(held, without_added))
+    if any(wanted.budget(name) < held.budget(name) for name in models):
+        changed.append("trials, which can only be raised")
+    if changed:
         shown = ", ".join(changed[:3]) + (", ..." if len(changed) > 3 else "")
         raise UserError(f"{folder} holds a study that differs in {shown}. {_ELSEWHERE}")
+
+
+@contextlib.contextmanager
+def _explaining_a_full_disk(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        # SQLite and the backends each have their own way to say it.
+        if not (
+            getattr(error, "errno", None) in _NO_ROOM
+            or isinstance(error, sqlite3.OperationalError)
+            or shutil.disk_usage(folder).free < _NEARLY_FULL
+        ):
+            raise
+        raise UserError(
+            f"Cannot write the results of {folder}: {error}. The disk may be full. "
+            "Finished fits are kept: make room, and run the same command again."
+        ) from None

@@ -6,9 +6,21 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from mlp_research.analysis.significance import Test
+from mlp_research.study.schema import Published
+
 FORMAT_VERSION = 1
 
-_PACKAGES = ["mlp-research", "keras", "numpy", "pandas", "scikit-learn", "optuna", "mlflow"]
+_PACKAGES = [
+    "mlp-research",
+    "keras",
+    "numpy",
+    "pandas",
+    "scipy",
+    "scikit-learn",
+    "optuna",
+    "mlflow",
+]
 
 
 class SourceInfo(BaseModel):
@@ -24,6 +36,12 @@ class MetricInfo(BaseModel):
     higher_is_better: bool
     lowest: float | None
     highest: float | None
+    is_root: bool  # Of a mean of losses.
+
+
+class ModelInfo(BaseModel):
+    words: str  # What it is.
+    is_network: bool  # The others are baselines.
 
 
 class TaskInfo(BaseModel):
@@ -37,6 +55,12 @@ class TaskInfo(BaseModel):
     sources: list[SourceInfo]
     notes: list[str]
     is_truth_table: bool = False
+    problem: str  # With `target` and `sources`, it tells what was predicted in any run.
+    folds: str  # A hash of the rows of every outer fold.
+    test: Test | None
+    horizon: int  # In a split by time, the steps from the last one trained on to the first tested.
+    audit: list[str] | None
+    published: list[Published]
 
     @property
     def tuned_metric(self) -> MetricInfo:
@@ -58,8 +82,27 @@ class Manifest(BaseModel):
     platform: str
     versions: dict[str, str]
     tasks: list[TaskInfo]
-    networks: list[str]  # The models that are not baselines.
+    models: dict[str, ModelInfo]
     study: dict[str, Any]  # As `study.toml` was written, in case someone edits that.
+
+    @property
+    def networks(self) -> list[str]:
+        return [name for name, model in self.models.items() if model.is_network]
+
+    @property
+    def findings(self) -> list[str] | None:
+        """The audit's, each with its tasks unless it is of them all. None if there was no audit."""
+        if all(task.audit is None for task in self.tasks):
+            return None
+        tasks: dict[str, list[str]] = {}
+        for task in self.tasks:
+            for finding in task.audit or []:
+                tasks.setdefault(finding, []).append(task.name)
+        n = len(self.tasks)
+        return [f"{', '.join(own)}: " * (len(own) < n) + text for text, own in tasks.items()]
+
+    def budget(self, model: str) -> int:
+        return int(self.study["models"][model].get("trials", self.study["tuning"]["trials"]))
 
 
 def versions(backend: str) -> dict[str, str]:

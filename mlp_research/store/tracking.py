@@ -1,29 +1,32 @@
 """MLflow: a parent run for the study, a child for each model, a grandchild for each trial.
 
-Logging runs on a thread beside the search and never stops it. Each run carries a key, so a
-resumed study adds what is missing and doubles nothing.
+Logging runs on a thread beside the search and never stops it. Each run carries a key made from
+what it holds, so a resumed or extended study adds what is missing and doubles nothing.
 """
 
-import logging
-import os
+import datetime
+import json
 import re
-import time
+import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Self
 
-import filelock
 import numpy as np
 
+from mlp_research.identity import digest
 from mlp_research.protocol.nested import Entry
 from mlp_research.protocol.search import Trial
-from mlp_research.store.folder import CACHE, LOCK, flatten
+from mlp_research.store.final import MODELS, package_for_mlflow
+from mlp_research.store.folder import CACHE, flatten, may_change, write_whole
 from mlp_research.store.manifest import Manifest
+from mlp_research.store.mlflow_store import open_experiment
 from mlp_research.store.results import Results
-from mlp_research.store.ui import NO_TELEMETRY, tracking_uri
 
+LINKS = "mlflow.json"
 _FOLDER_TAG, _KEY_TAG = "mlp_research.run_id", "mlp_research.key"
+_STUDY_TAG, _PARENT_TAG = "mlp_research.study", "mlflow.parentRunId"
 
 Point = tuple[str, float, int]  # A metric's name, value and step.
 
@@ -35,15 +38,20 @@ class Tracker:
         self.failure: Exception | None = None
         self._folder, self._manifest = folder, manifest
         self._ids: dict[str, str] = {}
+        self._parents: dict[str, str | None] = {}
         self._finished: set[str] = set()
+        self._wanted: set[str] = set()
+        # One time for all metrics, because MLflow ignores a point only if it repeats that too.
+        self._time = int(1000 * datetime.datetime.fromisoformat(manifest.started).timestamp())
         self._thread = ThreadPoolExecutor(1)
         self._later(self._connect)
 
     def log_trial(self, entry: Entry, trial: Trial) -> None:
         self._later(lambda: self._log_trial(entry, trial))
 
-    def log_results(self, results: Results) -> None:
+    def log_results(self, results: Results, is_servable: bool) -> None:
         self._later(lambda: self._log_models(results))
+        self._later(lambda: self._log_final(is_servable))
 
     def log_files(self) -> None:
         self._later(self._log_files)
@@ -54,8 +62,10 @@ class Tracker:
     def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
         self._thread.shutdown(cancel_futures=error is not None)
         status = "KILLED" if error is KeyboardInterrupt else "FAILED"
+        first, self.failure = self.failure, None  # The store may be well again.
         for key in self._ids.keys() - self._finished:
             self._guard(lambda key=key: self._close(key, status))  # type: ignore[misc]
+        self.failure = first or self.failure
 
     def _later(self, work: Callable[[], None]) -> None:
         self._thread.submit(self._guard, work)
@@ -68,28 +78,16 @@ class Tracker:
                 self.failure = error
 
     def _connect(self) -> None:
-        os.environ.update(NO_TELEMETRY)
-        os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
-        os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")
-        from mlflow import MlflowClient
-
-        for name in ("mlflow", "alembic"):
-            logging.getLogger(name).setLevel(logging.ERROR)
-        runs, manifest = self._folder.resolve().parent, self._manifest
-        uri, name = tracking_uri(runs), manifest.study["name"]
-        # MLflow creates a new database without a lock.
-        with filelock.FileLock(runs / ".mlflow.lock"):
-            self._client = MlflowClient(uri)
-            if experiment := self._client.get_experiment_by_name(name):
-                self._experiment = experiment.experiment_id
-            else:
-                files = (runs / "mlartifacts").as_uri() if uri.startswith("sqlite") else None
-                self._experiment = self._client.create_experiment(name, files)
+        manifest = self._manifest
+        self._client, self._experiment = open_experiment(
+            self._folder.resolve().parent, manifest.study["name"]
+        )
         self._recall()
-        hashes = {f"sha256.{s.name}": s.sha256 for task in manifest.tasks for s in task.sources}
-        settings = {k: v for k, v in flatten(manifest.study).items() if ".types." not in k}
+        parent = self._open("", self._folder.name, None)
         if "" not in self._finished:
-            self._log(self._open("", self._folder.name, None), settings | hashes, [])
+            hashes = {f"sha256.{s.name}": s.sha256 for t in manifest.tasks for s in t.sources}
+            settings = {k: v for k, v in flatten(manifest.study).items() if _is_lasting(k)}
+            self._log(parent, settings | hashes, [])
 
     def _recall(self) -> None:
         """Find what an earlier attempt on this folder logged."""
@@ -97,24 +95,37 @@ class Tracker:
         while True:
             page = self._client.search_runs([self._experiment], query, page_token=token)
             for run in page:
-                key = run.data.tags[_KEY_TAG]
-                self._ids[key] = run.info.run_id
-                if run.info.status == "FINISHED" or run.data.tags.get("state") == "failed":
+                tags, status = run.data.tags, run.info.status
+                key = tags[_KEY_TAG]
+                self._ids[key], self._parents[key] = run.info.run_id, tags.get(_PARENT_TAG)
+                is_current = key or tags.get(_STUDY_TAG) == digest(self._manifest.study)
+                if is_current and status == _last_status(tags.get("state")):
                     self._finished.add(key)
             if not (token := page.token):
                 return
 
     def _open(self, key: str, name: str, parent: str | None) -> str:
+        self._wanted.add(key)
         if key not in self._ids:
             tags = {_FOLDER_TAG: self._manifest.run_id, _KEY_TAG: key}
-            tags |= {"mlflow.parentRunId": parent} if parent else {}
+            tags |= {_PARENT_TAG: parent} if parent else {}
             run = self._client.create_run(self._experiment, tags=tags, run_name=name)
             self._ids[key] = run.info.run_id
+        elif self._parents[key] != parent:
+            self._client.set_tag(self._ids[key], _PARENT_TAG, parent)
+        self._parents[key] = parent
         return self._ids[key]
 
     def _open_model(self, task: str, model: str) -> str:
+        """Gives the key. A run's settings cannot change, so a larger budget makes a new one."""
         name = model if len(self._manifest.tasks) == 1 else f"{task}: {model}"
-        return self._open(f"{task}|{model}", name, self._ids[""])
+        key = digest(task, model, self._settings(model))
+        self._open(key, name, self._ids[""])
+        return key
+
+    def _settings(self, model: str) -> dict[str, Any]:
+        table = self._manifest.study["models"][model]
+        return flatten(table) | {"trials": self._manifest.budget(model)}
 
     def _close(self, key: str, status: str = "FINISHED") -> None:
         self._client.set_terminated(self._ids[key], status)
@@ -125,52 +136,80 @@ class Tracker:
     ) -> None:
         from mlflow.entities import Metric, Param, RunTag
 
-        now = int(time.time() * 1000)
         named = {re.sub(r"[^\w .-]", "_", key)[:250]: value for key, value in params.items()}
         self._client.log_batch(
             run,
-            [Metric(name, value, now, step) for name, value, step in points if np.isfinite(value)],
+            [Metric(name, y, self._time, step) for name, y, step in points if np.isfinite(y)],
             [Param(key, str(value)[:6000]) for key, value in named.items()],
             [RunTag(*tag) for tag in tags.items()],
         )
 
     def _log_trial(self, entry: Entry, trial: Trial) -> None:
-        fold = f"fold {entry.fold.repeat}.{entry.fold.fold}" if entry.fold else "final"
-        name = f"{fold} trial {trial.number}"
-        key = f"{entry.task.name}|{entry.model.name}|{name}"
+        name, whose = f"{entry.fold_name} trial {trial.number}", (entry.task.name, entry.model.name)
+        key = digest(whose, name, entry.model.space.fixed, trial.params, trial.fold_scores)
+        run = self._open(key, name, self._ids[self._open_model(*whose)])
         if key in self._finished:
             return
-        run = self._open(key, name, self._open_model(entry.task.name, entry.model.name))
         metric = f"inner_{entry.task.metric.name}"
         by_fold = [(f"{metric}_by_fold", score, i) for i, score in enumerate(trial.fold_scores)]
         points = [(metric, trial.value, 0), ("seconds", trial.seconds, 0), *by_fold]
         self._log(run, trial.params, points, state=trial.state)
-        self._close(key, "FAILED" if trial.state == "failed" else "FINISHED")
+        self._close(key, _last_status(trial.state))
 
     def _log_models(self, results: Results) -> None:
+        curves = dict(iter(results.curves.groupby(["task", "model"])))
         for (task, model), scores in results.scores.groupby(["task", "model"], sort=False):
-            if f"{task}|{model}" in self._finished:
+            if (key := self._open_model(task, model)) in self._finished:
                 continue
             points: list[Point] = []
             for metric, values in scores.groupby("metric")["value"]:
                 points += [(metric, values.mean(), 0)]
                 points += [(f"{metric}_by_fold", value, i) for i, value in enumerate(values)]
-            curves = results.curves
-            curve = curves[(curves["task"] == task) & (curves["model"] == model)]
+            curve = curves.get((task, model), results.curves[:0])
             for loss in ("training", "validation"):
                 points += [(f"{loss}_loss", value, i) for i, value in enumerate(curve[loss])]
             points += [("epoch", value, i) for i, value in enumerate(curve["epoch"])]
-            settings = flatten(self._manifest.study["models"][model])
-            self._log(self._open_model(task, model), {"task": task} | settings, points)
-            self._close(f"{task}|{model}")
+            self._log(self._ids[key], {"task": task} | self._settings(model), points)
+            self._close(key)
+
+    def _log_final(self, is_servable: bool) -> None:
+        links = {"experiment_id": self._experiment, "run_id": self._ids[""]}
+        if is_servable:
+            links["model_uri"] = f"models:/{self._logged_model()}"
+        write_whole(self._folder / LINKS, json.dumps(links, indent=2).encode())
+
+    def _logged_model(self) -> str:
+        client, study = self._client, self._manifest.study
+        mark = digest(self._ids[""], [(name, self._settings(name)) for name in study["final"]])
+        found = client.search_logged_models([self._experiment], f"tags.`{_KEY_TAG}` = '{mark}'")
+        model = next(iter(found), None) or client.create_logged_model(
+            self._experiment, "model", self._ids[""], {_KEY_TAG: mark}
+        )
+        if model.status != "READY":
+            with tempfile.TemporaryDirectory() as root:
+                package_for_mlflow(self._folder / MODELS, Path(root, "model"))
+                client.log_model_artifacts(model.model_id, str(Path(root, "model")))
+            client.finalize_logged_model(model.model_id, "READY")
+        return str(model.model_id)
 
     def _log_files(self) -> None:
-        if "" in self._finished:
-            return
-        for path in self._folder.iterdir():
-            if path.is_dir():
-                self._client.log_artifacts(self._ids[""], str(path), path.name)
-            elif path.name not in {CACHE, LOCK}:
-                self._client.log_artifact(self._ids[""], str(path))
+        for key in self._ids.keys() - self._wanted:  # Those that a larger budget has replaced.
+            self._close(key)
+            self._client.delete_run(self._ids.pop(key))
+        if "" not in self._finished:
+            for path in self._folder.iterdir():
+                if not path.name.startswith((".", CACHE)):
+                    log = self._client.log_artifacts if path.is_dir() else self._client.log_artifact
+                    log(self._ids[""], str(path), path.name if path.is_dir() else None)
+            self._client.set_tag(self._ids[""], _STUDY_TAG, digest(self._manifest.study))
         for key in sorted(self._ids.keys() - self._finished, reverse=True):  # The parent last.
             self._close(key)
+
+
+def _is_lasting(key: str) -> bool:
+    """Whether a setting suits the parent run. Those of a model are on that model's."""
+    return not (may_change(key) or key.startswith("models.") or ".types." in key)
+
+
+def _last_status(trial_state: str | None) -> str:
+    return "FAILED" if trial_state == "failed" else "FINISHED"

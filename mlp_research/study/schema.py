@@ -89,6 +89,7 @@ class Tuning(Section):
     sampler: Literal["tpe", "random", "grid"] = "tpe"
     pruner: Literal["median", "quartile", "halving", "none"] = "median"
     round_size: int = Field(4, ge=1)
+    stack: int | None = Field(None, ge=1)  # Trials that train as one program.
 
 
 class Saliency(Section):
@@ -102,7 +103,22 @@ class Saliency(Section):
     screen: bool = False
 
     def covers(self, task: str) -> bool:
-        return any(task == given or fnmatch.fnmatchcase(task, given) for given in self.tasks)
+        return any(matches(task, given) for given in self.tasks)
+
+
+class Published(Section):
+    """One of `[[published]]`: a figure that the leaderboard quotes, and that is never tested."""
+
+    model: str = Field(min_length=1)
+    value: float
+    citation: str = Field(min_length=1)
+    protocol: str = Field(min_length=1)
+    metric: str | None = None  # The leading one, if not given.
+    task: str = "*"
+
+
+def matches(task: str, pattern: str) -> bool:
+    return task == pattern or fnmatch.fnmatchcase(task, pattern)
 
 
 class StudyFile(Section):
@@ -115,6 +131,7 @@ class StudyFile(Section):
     metric: str | None = None
     final: OneOrMore[str] | None = None
     backend: Literal["tensorflow", "jax"] = "tensorflow"
+    device: Literal["auto", "cpu", "gpu"] = "auto"
     quick: bool = False
     diagnostics: OneOrMore[Diagnostic] = Field(default_factory=list)
     data: dict[str, Any]
@@ -122,3 +139,4 @@ class StudyFile(Section):
     tuning: dict[str, Any] = Field(default_factory=dict)
     models: dict[Name, Any] = Field(default_factory=dict)
     saliency: dict[str, Any] | None = None
+    published: OneOrMore[dict[str, Any]] | None = None

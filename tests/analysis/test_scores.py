@@ -57,7 +57,7 @@ def test_the_bootstrap_counts_units_not_rows():
     errors = np.random.default_rng(0).random(400)
     width = 2 * 1.96 * errors.std() / np.sqrt(400)
     copies = Predictions(np.zeros(3600), np.tile(errors, 9))
-    by_unit = bootstrap([copies], MAE, np.tile(np.arange(400), 9), 0)
-    by_row = bootstrap([copies], MAE, np.arange(3600), 0)
+    by_unit = bootstrap([copies], MAE, np.tile(np.arange(400), 9)).interval
+    by_row = bootstrap([copies], MAE, np.arange(3600)).interval
     assert np.ptp(by_unit) == pytest.approx(width, rel=0.15)
     assert np.ptp(by_row) == pytest.approx(width / 3, rel=0.15)

@@ -16,7 +16,7 @@ def worker_names(affinities):
         return threading.current_thread().name
 
     with ThreadPoolExecutor(1, "a") as a, ThreadPoolExecutor(1, "b") as b:
-        dispatcher = Dispatcher([a, b])
+        dispatcher = Dispatcher([lambda: a, lambda: b])
         futures = [dispatcher.submit(job, affinity) for affinity in affinities]
         gate.set()
         return [future.result(10) for future in futures]
@@ -33,4 +33,4 @@ def test_no_worker_idles_for_want_of_a_like_job():
 
 def test_a_jobs_error_reaches_its_caller():
     with ThreadPoolExecutor(1) as worker, pytest.raises(ZeroDivisionError):
-        Dispatcher([worker]).submit(lambda: 1 / 0, None).result(10)
+        Dispatcher([lambda: worker]).submit(lambda: 1 / 0, None).result(10)

@@ -23,14 +23,17 @@ SPACE = Space(
 
 
 def trials(metric=RMSE, n=40, jitter=0.0, diverges=lambda x: False, **tuning):
-    def validate(params, folds):
+    def validate(stack, folds):
+        [params] = stack
         loss = (params["x"] - 1) ** 2 + params["k"]
         scores = [-loss if metric.higher_is_better else loss for _ in folds]
         outcome = (
             Outcome(diverged=True) if diverges(params["x"]) else Outcome({metric.name: scores})
         )
         future = Future()
-        threading.Timer(jitter * random.random(), future.set_result, [outcome]).start()
+        threading.Timer(
+            jitter * random.random(), future.set_result, [Outcome.of_trials([outcome])]
+        ).start()
         return future
 
     model = Model("toy", "constant", KINDS["constant"], SPACE, n)

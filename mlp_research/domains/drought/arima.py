@@ -52,6 +52,7 @@ class FittedSarima(Formula):
 
 
 class Sarima(FormulaKind):
+    words = "a seasonal ARIMA model"
     settings = SarimaSettings
     formula = FittedSarima
 

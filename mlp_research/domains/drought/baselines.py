@@ -57,6 +57,7 @@ class Column(FormulaKind):
     """A feature as the forecast. With none it is 0, which is the index's normal by definition."""
 
     column: str | None
+    words: str
     formula = ColumnForecast
 
     def fit_one(self, sample: Sample, settings: Any) -> Formula:
@@ -87,6 +88,7 @@ class ArSettings(Section):
 class Ar(FormulaKind):
     """Autoregression, fitted directly for its lead. A summed index needs a high order."""
 
+    words = "an autoregression fitted directly for its lead"
     settings = ArSettings
     formula = Regression
 

@@ -71,11 +71,26 @@ class DroughtDomain(Domain):
             for lead in spec.leads
         ]
 
-    def predict(self, models: Sequence[FinalModel], source: Path | pd.DataFrame) -> pd.DataFrame:
-        return outlook(models, source)
+    def predict(
+        self, models: Sequence[FinalModel], source: Path | pd.DataFrame
+    ) -> Iterator[pd.DataFrame]:
+        yield outlook(models, source)
 
-    def verdicts(self, results: Results, board: pd.DataFrame) -> list[str]:
-        return tables.verdicts(Stored(results))
+    def tests(self, results: Results) -> pd.DataFrame:
+        return Stored(results).comparisons()
+
+    def tests_table(self, results: Results, tests: pd.DataFrame) -> Table:
+        return tables.tests_table(Stored(results), tests)
+
+    def methods(self, results: Results) -> list[str]:
+        return [
+            "A row is one month's forecast of the index, which was calibrated on the training "
+            "years alone. Skill is measured against the known window, which completes the months "
+            "already observed with each calibration year's weather."
+        ]
+
+    def verdicts(self, results: Results, board: pd.DataFrame, tests: pd.DataFrame) -> list[str]:
+        return tables.verdicts(Stored(results), tests)
 
     def headline(self, results: Results, board: pd.DataFrame) -> Table:
         return tables.skill_table(Stored(results))
@@ -85,7 +100,7 @@ class DroughtDomain(Domain):
 
         stored = Stored(results)
         if stored.contenders:
-            yield from (figures.skill_figure(stored), tables.tests_table(stored))
+            yield figures.skill_figure(stored)
         yield from (tables.scores_table(stored), tables.stations_table(stored))
         yield from (figures.forecast_figure(stored), tables.detections_table(stored))
         yield from (figures.index_figure(stored), tables.events_table(stored))

@@ -44,10 +44,10 @@ _TUNED = {"mlp": _MLP, "linear": _RIDGE}
 KINDS: dict[str, Kind] = {
     **{n: Learner(kind, _TUNED.get(n)) for n, kind in models.KINDS.items() if 0 in kind.classes},
     "lagged_mlp": LaggedMlp(_LAGGED_MLP),
-    "climatology": Column(None),
-    "persistence": Column("lag_0"),
+    "climatology": Column(None, "the index's normal of zero"),
+    "persistence": Column("lag_0", "the last observed value"),
     "ar": Ar(),
     "sarima": Sarima(),
-    "known_window": Column("known_window"),
-    "trend_window": Column("trend_window"),
+    "known_window": Column("known_window", "the observed months completed with each past year's"),
+    "trend_window": Column("trend_window", "the known window adjusted for trend"),
 }

@@ -82,6 +82,22 @@ class Learner(Kind):
     def unwrapped(self, sample: Sample, settings: Any) -> tuple[Kind, Sample]:
         return self._inner, self.form(settings).recast(sample)
 
+    def in_words(self, table: Mapping[str, Any]) -> str:
+        learns = "on the index's own lags" if "lags" in table else "that corrects the known window"
+        return f"{self._inner.in_words(table)} {learns}"
+
+    def bytes_to_fit(self, data: Dataset, settings: Any) -> int:
+        return self._inner.bytes_to_fit(data, settings)
+
+    def fit_trials(
+        self, samples: Sequence[Sample], trials: Sequence[Any]
+    ) -> list[list[Fitted] | None]:
+        form = self.form(trials[0])
+        if len(trials) == 1 or any(self.form(settings) != form for settings in trials):
+            return super().fit_trials(samples, trials)
+        fits = self._inner.fit_trials([form.recast(sample) for sample in samples], trials)
+        return [own and [FittedLearner(form, fitted) for fitted in own] for own in fits]
+
     def form(self, settings: Any) -> Form:
         return Form()
 

@@ -112,7 +112,7 @@ def _forecast(model: FinalModel, record: Record, spec: DroughtSpec) -> dict[str,
         if latest[PREDICTOR + name].isna().any():
             where = spec.predictor_source or record.place
             return row | {"note": f"{where} has no {name} near {as_text(issued)}. Update it."}
-    predicted = np.clip(model.load().predict(features, latest.index.to_numpy()), -CLIP, CLIP)
+    predicted = np.clip(model.fitted.predict(features, latest.index.to_numpy()), -CLIP, CLIP)
     errors = np.array(model.calibration()["errors"])
     spread = uncertainty(predicted, error_scale(predicted, latest), errors, spec.interval)
     return row | {name: values[0] for name, values in ({"predicted": predicted} | spread).items()}

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mlp_research.analysis.metrics import Metric, Predictions, mae, r2, rmse
+from mlp_research.analysis.metrics import MAE, RMSE, Metric, Predictions, r2, rmse
 from mlp_research.domains.drought.uncertainty import CLASSES
 
 
@@ -33,9 +33,9 @@ def brier(p: Predictions) -> float:
 
 
 METRICS = (
-    Metric("rmse", "RMSE", rmse),
+    RMSE,
     Metric("skill", "Skill", skill, True, (-np.inf, 1.0)),
-    Metric("mae", "MAE", mae),
+    MAE,
     Metric("r", "R", correlation, True, (-1.0, 1.0)),
     Metric("nse", "NSE", r2, True, (-np.inf, 1.0)),  # Nash and Sutcliffe's name for R².
     Metric("coverage", "Coverage", coverage, True, (0.0, 1.0), is_tunable=False),

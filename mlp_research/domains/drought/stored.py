@@ -2,16 +2,18 @@
 
 import functools
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 import pandas as pd
 
+from mlp_research.analysis.significance import holm
 from mlp_research.domains.drought.kinds import KINDS
 from mlp_research.domains.drought.months import as_dates
 from mlp_research.domains.drought.outlook import trained_on
-from mlp_research.store.final import final_models
+from mlp_research.reporting.comparisons import COLUMNS, forecast_difference, judged
+from mlp_research.store.final import MODELS, final_models
 from mlp_research.store.results import PLACE, Results
 
 REFERENCE = "known_window"
@@ -66,30 +68,38 @@ class Stored:
         rows = self.results.predictions
         return self.tasks.merge(rows[rows["seed"] == 0] if "seed" in rows else rows)
 
-    def comparisons(self, pairs: Sequence[tuple[str, str]]) -> pd.DataFrame:
-        """A Diebold-Mariano test for each task and each pair of a model and its rival."""
+    def comparisons(self) -> pd.DataFrame:
+        """Each model against the known window, and the first against each other one.
+
+        Holm's correction is over all the tasks of a pair, since the conclusion counts those.
+        """
+        first, others = self.contenders[:1], self.contenders[1:]
+        pairs = [(name, REFERENCE) for name in self.contenders] + list(product(first, others))
         rows = []
         for task, own in self.forecasts.groupby("task", sort=False):
             by_model = {name: g["predicted"].to_numpy() for name, g in own.groupby("model")}
             one = own[own["model"] == self.models[0]]
+            by_model[REFERENCE], lead = one[REFERENCE].to_numpy(), int(one["lead"].iloc[0])
+            losses = {
+                name: np.square(x - one["observed"].to_numpy()) for name, x in by_model.items()
+            }
             for model, rival in pairs:
-                against = one[REFERENCE].to_numpy() if rival == REFERENCE else by_model[rival]
-                test = diebold_mariano(one, by_model[model], against)
-                rows.append((task, model, rival, *test))
-        table = pd.DataFrame(rows, columns=["task", "model", "against", "gain", "statistic", "p"])
+                found = forecast_difference(losses[model], losses[rival], lead, is_root=True)
+                relative = found.gain / (np.sqrt(losses[rival].mean()) or np.nan)
+                place = {"task": task, "model": model, "against": rival, "metric": "rmse"}
+                rows.append(
+                    place | {"test": "diebold_mariano", "relative_gain": relative} | vars(found)
+                )
+        table = pd.DataFrame(rows, columns=COLUMNS)
         table["p_holm"] = table.groupby(["model", "against"])["p"].transform(holm)
-        is_clear = table["p_holm"] < 0.05
-        return self.tasks.merge(
-            table.assign(
-                better=is_clear & (table["gain"] > 0), worse=is_clear & (table["gain"] < 0)
-            )
-        )
+        return judged(table)
 
     @functools.cached_property
     def series(self) -> dict[tuple[str, str], pd.Series]:
         """Each station's indices by date: as a final model has them, or else as tested."""
         final = self.results.manifest.study["final"]
-        kept = {m.task: m for m in final_models(self.results, KINDS, final[0])} if final else {}
+        models = final_models(self.results.folder / MODELS, KINDS, final[0]) if final else []
+        kept = {model.task: model for model in models}
         found = {}
         for task in self.tasks.drop_duplicates(["station", "target"]).itertuples():
             if task.task in kept:
@@ -100,24 +110,3 @@ class Stored:
                 series = own.set_index("date")["observed"].asfreq("MS")
             found[task.station, task.target] = series
         return found
-
-
-def holm(p: pd.Series) -> pd.Series:
-    """Holm's adjusted p-values. statsmodels collects garbage for each family, which is slow."""
-    ranked = p.fillna(1).sort_values()
-    return (ranked * np.arange(len(p), 0, -1)).cummax().clip(upper=1).reindex(p.index)
-
-
-def diebold_mariano(
-    forecasts: pd.DataFrame, own: np.ndarray, rival: np.ndarray
-) -> tuple[float, float, float]:
-    """The share by which the RMSE of `own` is lower, the statistic and its two-sided p-value."""
-    from statsmodels.tsa.stattools import diebold_mariano_test
-
-    observed, lead = forecasts["observed"].to_numpy(), int(forecasts["lead"].iloc[0])
-    losses = np.square([own - observed, rival - observed])
-    gain = 1 - np.sqrt(losses[0].sum() / losses[1].sum()) if losses[1].any() else np.nan
-    if len(observed) <= 2 * lead + 2 or not np.ptp(losses[0] - losses[1]):
-        return gain, np.nan, np.nan
-    statistic, p = diebold_mariano_test(observed, own, rival, harvey_adj=True, horizon=lead)
-    return gain, statistic, p

@@ -14,14 +14,16 @@ _METRICS = ["rmse", "mae", "r", "nse", "skill", "coverage", "interval_width", "b
 _FORMATS = dict.fromkeys(_METRICS, "z.3f") | dict.fromkeys(["skill", "coverage"], "z.1%")
 
 
-def verdicts(stored: Stored) -> list[str]:
+def verdicts(stored: Stored, tests: pd.DataFrame) -> list[str]:
     """For the shortest lead, where a forecast has the most to go on."""
     if not stored.contenders:
         return ["The known window is the only model, so there is nothing to compare."]
     lead, model = stored.tasks["lead"].min(), stored.contenders[0]
     scores = stored.scores[stored.scores["lead"] == lead]
     own = scores[scores["model"] == model]
-    tests = stored.comparisons([(model, REFERENCE)]).query("lead == @lead")
+    tests = _by_case(stored, tests)
+    tests = tests[(tests["lead"] == lead) & (tests["model"] == model)]
+    tests = tests[tests["against"] == REFERENCE]
     skill = scores.groupby("model", sort=False)["skill"].mean()
     lines = [
         f"At lead {lead}, over {len(tests)} task(s), the RMSE of {model} is on average "
@@ -99,13 +101,16 @@ def stations_table(stored: Stored) -> Table:
     return _table(stored, "stations", "Scores by station", caption, data, _shown(shown, _FORMATS))
 
 
-def tests_table(stored: Stored) -> Table:
-    first, *others = stored.contenders
-    pairs = [(name, REFERENCE) for name in stored.contenders] + [(first, o) for o in others]
-    tests = stored.comparisons(pairs)
+def _by_case(stored: Stored, tests: pd.DataFrame) -> pd.DataFrame:
+    clear = {name: tests["verdict"] == name for name in ("better", "worse")}
+    return stored.tasks.merge(tests.assign(**clear))
+
+
+def tests_table(stored: Stored, tests: pd.DataFrame) -> Table:
+    first, tests = stored.contenders[0], _by_case(stored, tests)
     own, which = _first_lead(tests[tests["model"] == first])
     counts = own.groupby(["index", "model", "against"], sort=False).agg(
-        rmse_lower_by=("gain", "mean"),
+        rmse_lower_by=("relative_gain", "mean"),
         stations=("task", "size"),
         better=("better", "sum"),
         worse=("worse", "sum"),
@@ -115,10 +120,10 @@ def tests_table(stored: Stored) -> Table:
     caption = (
         "Stations at which the squared error differs at 5%, by Diebold and Mariano's test with "
         f"Harvey's correction, and Holm's over all the tasks of a pair of models.{which} "
-        "The CSV file has each test, and every model's against the known window."
+        "The CSV file has each test with its interval, and every model's against the known window."
     )
-    data = tests.drop(columns="target")
-    return _table(stored, "diebold_mariano", "Diebold-Mariano tests", caption, data, shown)
+    data = tests.drop(columns=["target", "better", "worse"])
+    return _table(stored, "comparisons", "Diebold-Mariano tests", caption, data, shown)
 
 
 def detections_table(stored: Stored) -> Table:

@@ -36,6 +36,7 @@ class Rates(Fitted):
 class RandomAllocation(Kind):
     """The Markov demand, placed at random among the cells of each class."""
 
+    words = "the Markov demand placed at random"
     settings = Section
 
     def fit(self, samples: Sequence[Sample], settings: Section) -> list[Fitted]:
@@ -55,6 +56,8 @@ class RandomAllocation(Kind):
 
 class NoChange(RandomAllocation):
     """The last map, whatever the demand."""
+
+    words = "the last map unchanged"
 
     def _counts(self, sample: Sample) -> Array:
         return super()._counts(sample) * (np.arange(sample.data.n_classes) == 0)

@@ -19,7 +19,7 @@ from mlp_research.models import KINDS
 from mlp_research.models.base import Kind
 from mlp_research.protocol.task import Problem
 from mlp_research.reporting.exhibits import Exhibit, Table
-from mlp_research.reporting.leaderboard import caveats
+from mlp_research.reporting.leaderboard import caveats, quotations
 from mlp_research.store.final import FinalModel
 from mlp_research.store.results import Results, task_folder
 from mlp_research.study.schema import SplitSpec
@@ -46,6 +46,7 @@ class LandUseDomain(Domain):
     }
     default_split: ClassVar[dict[str, Any]] = {"method": "time", "folds": 1}
     default_tuning: ClassVar[dict[str, Any]] = {"trials": 4, "folds": 2}
+    predicts_rows = False
 
     def load(
         self, spec: LandUseSpec, base: Path, splits: Sequence[SplitSpec]
@@ -58,19 +59,27 @@ class LandUseDomain(Domain):
         filled, problem = load_land_use(spec, base)
         return filled, [problem]
 
-    def predict(self, models: Sequence[FinalModel], source: Path | pd.DataFrame) -> pd.DataFrame:
+    def predict(
+        self, models: Sequence[FinalModel], source: Path | pd.DataFrame
+    ) -> Iterator[pd.DataFrame]:
         raise UserError(
             "A land-use model predicts maps, not rows, and its projections are in the run's maps "
             "folder. For other years or drivers, set data.project_to or data.drivers and run again."
         )
 
-    def verdicts(self, results: Results, board: pd.DataFrame) -> list[str]:
+    def verdicts(self, results: Results, board: pd.DataFrame, tests: pd.DataFrame) -> list[str]:
         tasks = results.manifest.tasks
-        return super().verdicts(results, board) + [
+        return super().verdicts(results, board, tests) + [
             f"{task.name}: " * (len(tasks) > 1)
             + "Nothing was validated: with only two maps, there is none to test the projection on."
             for task in tasks
             if task.name not in set(board["task"])
+        ]
+
+    def methods(self, results: Results) -> list[str]:
+        return [
+            "The rows are a sample of cells, from which each model learnt transition potentials. "
+            "The quantity of change was set beforehand and allocated by those potentials."
         ]
 
     def headline(self, results: Results, board: pd.DataFrame) -> Table:
@@ -79,7 +88,7 @@ class LandUseDomain(Domain):
             data = pd.DataFrame({"model": manifest.study["final"], "status": "not validated"})
             caption = " ".join(["Add a third map to validate.", *caveats(manifest)])
             return Table("leaderboard", "Models", caption, data, data.rename(columns=str.title))
-        caption = " ".join([_CAPTION, *caveats(manifest)])
+        caption = " ".join([_CAPTION, *quotations(manifest), *caveats(manifest)])
         return replace(super().headline(results, board), title="Validation", caption=caption)
 
     def exhibits(self, results: Results, board: pd.DataFrame) -> Iterator[Exhibit]:

@@ -79,6 +79,8 @@ class LinearByClass(Linear):
     One for all cells could not let a driver act on forest otherwise than on cropland.
     """
 
+    words = "a multinomial logistic regression for each class that loses land"
+
     def fit(self, samples: Sequence[Sample], settings: Any) -> list[Fitted]:
         fits: list[Fitted] = []
         for sample in samples:

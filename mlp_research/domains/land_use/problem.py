@@ -72,7 +72,7 @@ class LandUseProblem(Problem):
             f"Fitted to the change from {first} to {last}, and tuned on held-out blocks of "
             f"{setting.block} by {setting.block} cells. "
         ) + (
-            f"Scored on the map of {stage.years[0]}, simulated from that of {last}."
+            f"The score is for the map of {stage.years[0]}, simulated from that of {last}."
             if setting.validation
             else "Nothing was validated: that takes a third map."
         )

@@ -18,6 +18,7 @@ from mlp_research.analysis.metrics import Array
 from mlp_research.data.sources import Source
 from mlp_research.domains.land_use.grid import Grid
 from mlp_research.errors import UserError
+from mlp_research.protocol.sharing import ReadByJobs
 
 MAX_CELLS = 250_000_000
 # What GIS programs write for "no data", often without saying so in the file.
@@ -48,6 +49,7 @@ class Raster:
     """One band of a file, as it lies on `grid`."""
 
     source: Source
+    files: ReadByJobs  # Its file, then any that hold its georeference or its bands.
     own_grid: Grid
     grid: Grid
     tagged: float | None  # The file's own nodata value.
@@ -60,7 +62,8 @@ class Raster:
         with opened(source.path) as file:
             own = Grid(file.shape, file.transform, file.crs)
             n_bands = sum(band.name != "alpha" for band in file.colorinterp)
-            raster = cls(source, own, grid or own, file.nodata)
+            files = ReadByJobs((source.path, *(Path(name).resolve() for name in file.files[1:])))
+            raster = cls(source, files, own, grid or own, file.nodata)
         if n_bands != 1:
             raise UserError(
                 f"{source.path} has {n_bands} bands, like a picture or a stack. "
@@ -90,7 +93,7 @@ class Raster:
     def read(self, rows: slice) -> Array:
         """Floats with NaN for no data. The file is opened each time, so GDAL caches nothing."""
         window = Window.from_slices(rows, (0, self.grid.shape[1]))
-        with opened(self.source.path) as file:
+        with opened(self.files.paths[0]) as file:
             dtype = np.result_type(file.dtypes[0], np.float32)
             if self.is_aligned:
                 values = file.read(1, window=window, masked=True).astype(dtype).filled(np.nan)

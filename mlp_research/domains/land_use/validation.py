@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from mlp_research.analysis.intervals import bootstrap
+from mlp_research.analysis.intervals import Resampled, bootstrap
 from mlp_research.analysis.metrics import Array, Metric, Predictions
 from mlp_research.domains.land_use import agreement
 from mlp_research.domains.land_use.calibration import Calibration
@@ -50,7 +50,7 @@ def validate(
         **class_files(f"maps/errors/{{model}}_{year}", kinds, ERRORS, grid),
         "details/{model}_validation.json": json.dumps(details).encode(),
     }
-    return Assessment(scores, _interval(kinds, block), files)
+    return Assessment(scores, _resampled(kinds, block), files)
 
 
 def _judge_potentials(
@@ -81,13 +81,14 @@ def _judge_potentials(
     return curves, float(loss / counts[None].sum()) if has_potential else np.nan
 
 
-def _interval(kinds: Array, block: int) -> tuple[float, float]:
-    """The figure of merit's, by resampling blocks, since neighbouring cells err together."""
+def _resampled(kinds: Array, block: int) -> Resampled:
+    """The figure of merit over resampled blocks, since neighbouring cells err together."""
     hits = agreement.block_sums(kinds == 1, block).ravel()
     union = agreement.block_sums((kinds > 0) & (kinds != NODATA), block).ravel()
-    blocks = Predictions(union, hits).take(np.flatnonzero(union))
+    # Every mapped block, so that all models have the same ones.
+    mapped = np.flatnonzero(agreement.block_sums(kinds != NODATA, block))
     merit = Metric("", "", lambda p: float(p.predicted.sum() / p.observed.sum()))
-    return bootstrap([blocks], merit, np.arange(len(blocks.observed)), 0)
+    return bootstrap([Predictions(union, hits).take(mapped)], merit, np.arange(len(mapped)))
 
 
 def _thinned(curve: Array) -> Array:

@@ -1,15 +1,16 @@
 """The table domain."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 
-from mlp_research.data.cells import Cells
+from mlp_research.data.cells import Cells, Survey
 from mlp_research.data.columns import Column, read_features
-from mlp_research.data.readers import Table, read_table, table_from_frame
+from mlp_research.data.readers import read_parts, table_from_frame
 from mlp_research.data.sources import locate
 from mlp_research.domains.base import Domain
 from mlp_research.domains.table.loading import load_table
@@ -33,18 +34,18 @@ class TableDomain(Domain):
     ) -> tuple[TableSpec, Sequence[Problem]]:
         return load_table(spec, base, splits)
 
-    def predict(self, models: Sequence[FinalModel], source: Path | pd.DataFrame) -> pd.DataFrame:
+    def predict(
+        self, models: Sequence[FinalModel], source: Path | pd.DataFrame
+    ) -> Iterator[pd.DataFrame]:
         model = only_model(models)
-        if isinstance(source, Path):
-            return predict_table(model, read_table(source, model.problem["sheet"]))
-        table = table_from_frame(source, "The DataFrame", keep_blank_rows=True)
-        return predict_table(model, table).set_axis(source.index)
+        return in_parts(model, source, functools.partial(predict_table, model))
 
     def write_outputs(
         self, spec: TableSpec, models: Sequence[FinalModel], folder: Path, prefix: str
     ) -> None:
         if spec.submission:
-            frame = predict_table(models[0], locate(spec.submission, Path()).read(spec.sheet))
+            table = locate(spec.submission, Path()).read(spec.sheet)
+            frame = predict_table(models[0], Cells(table, spec.decimal, spec.day_first))
             wanted = frame.loc[:, :"predicted"].rename(columns={"predicted": spec.target[0]})
             write_csv(wanted, folder / f"{prefix}submission.csv")
 
@@ -57,12 +58,26 @@ def only_model(models: Sequence[FinalModel]) -> FinalModel:
     return models[0]
 
 
-def predict_table(model: FinalModel, table: Table) -> pd.DataFrame:
+def in_parts(
+    model: FinalModel, source: Path | pd.DataFrame, apply: Callable[[Cells], pd.DataFrame]
+) -> Iterator[pd.DataFrame]:
+    """What the file leaves ambiguous is read as the training table had it."""
     stored = model.problem
+    usual = stored["decimal"], stored["day_first"]
+    if isinstance(source, Path):
+        parts = functools.partial(read_parts, source, stored["sheet"])
+        survey = Survey(parts)
+        yield from (apply(Cells(table, *usual, False, survey)) for table in parts())
+    else:
+        table = table_from_frame(source, "The DataFrame", keep_blank_rows=True)
+        yield apply(Cells(table, *usual, False)).set_axis(source.index)
+
+
+def predict_table(model: FinalModel, cells: Cells) -> pd.DataFrame:
+    stored, table = model.problem, cells.table
     target = Target(**stored["target"])
-    cells = Cells(table, stored["decimal"], stored["day_first"])
     features = read_features(cells, (Column(**column) for column in stored["columns"]))
-    output = model.load().predict(features, np.arange(len(features)))
+    output = model.fitted.predict(features, np.arange(len(features)))
     frame = prediction_columns(target.to_user_units(output), target.classes)
     if stored["id"] and (name := table.find(stored["id"])):
         frame.insert(0, stored["id"], table.frame[name], allow_duplicates=True)

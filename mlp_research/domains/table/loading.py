@@ -1,7 +1,8 @@
 """From a `[data]` table to problems: which columns are features, and of what type."""
 
+import contextlib
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ from mlp_research.data.columns import (
     Column,
     Kind,
     describe_column,
+    is_named_like_id,
     looks_like_id,
     read_category,
     read_features,
@@ -61,12 +63,18 @@ def load_cells(
     """
     spec = _with_real_names(spec, tables[0])
     targets = [Target.infer(tables, name, spec) for name in spec.target]
+    copies = _copies(spec, tables[0], targets)
+    spec = spec.model_copy(update={"drop": list(dict.fromkeys([*spec.drop, *copies]))})
     columns, ids = _choose_features(spec, tables[0], splits)
+    orders = {tables[0].day_order(column.name) for column in columns if column.kind == "date"} - {
+        None
+    }
     tasks = {"classification" if target.labels else "regression" for target in targets}
     spec = spec.model_copy(
         update={
             "task": tasks.pop() if len(tasks) == 1 else None,
             "decimal": tables[0].decimal_mark,
+            "day_first": orders.pop() if len(orders) == 1 else spec.day_first,
             "id": spec.id or next(iter(ids), None),
             "drop": spec.drop + (ids if spec.id else ids[1:]),
             "types": spec.types | {column.name: column.kind for column in columns},
@@ -80,6 +88,8 @@ def load_cells(
         _stack([_split_columns(cells, splits) for cells in tables]),
         len(tables[0].table.frame),
         _notes(spec, columns),
+        _aside(spec, tables[0]),
+        list(_findings(spec, tables[0], columns, copies)),
     )
     return loaded, [(t, np.concatenate([t.read(cells) for cells in tables])) for t in targets]
 
@@ -121,6 +131,60 @@ def _choose_features(
         )
         raise UserError(f"{cells.table.origin} has no column left to predict from.{hint}")
     return columns, ids
+
+
+def _aside(spec: TableSpec, cells: Cells) -> pd.DataFrame:
+    """The columns that were left out, as dates or else as the codes of their labels."""
+    columns = {}
+    for name in filter(None, [spec.id, *spec.drop]):
+        codes = pd.factorize(cells.labels(name))[0]
+        columns[name] = pd.Series(codes, dtype="Int64").mask(codes < 0)
+        # A column may have been dropped for being untidy.
+        with contextlib.suppress(UserError):
+            if cells.kind(name) == "date":
+                columns[name] = cells.dates(name)
+    return pd.DataFrame(columns, index=cells.table.frame.index)
+
+
+def _copies(spec: TableSpec, cells: Cells, targets: Sequence[Target]) -> list[str]:
+    """The columns that say in every row just what a target says, unless they were asked for."""
+    frame = cells.table.frame
+    if spec.truth_table:
+        return []
+    found = []
+    for target in (frame[target.name] for target in targets):
+        known = target.notna() & (target != "")
+        first = _plain(str(target[known].iloc[0]))
+        # One row rules out nearly all columns at no cost.
+        for name in (name for name in frame if name not in {*spec.target, *spec.types}):
+            if _plain(str(frame[name].iloc[known.argmax()])) == first:
+                pairs = frame.loc[known, [name, target.name]].drop_duplicates().astype("str")
+                found += [name] * all(
+                    _plain(a) == _plain(b) for a, b in pairs.fillna("").to_numpy()
+                )
+    return list(dict.fromkeys(found))
+
+
+def _plain(cell: str) -> str:
+    return cell.lower().removesuffix(".0")
+
+
+def _findings(
+    spec: TableSpec, cells: Cells, columns: Sequence[Column], copies: Sequence[str]
+) -> Iterator[str]:
+    for name in copies:
+        yield (
+            f"The column {name!r} is a copy of the target, which would be a leak, so it was left "
+            "out. To use it all the same, give it a type in data.types."
+        )
+    for column in (column for column in columns if is_named_like_id(column.name) or column.labels):
+        if looks_like_id(cells, column.name, column.kind):
+            yield (
+                f"The feature {column.name!r} looks like an id. Ids often encode order or origin, "
+                "which new rows will not share. Add it to data.drop unless it is a measurement."
+            )
+    if spec.id:
+        yield f"The id column {spec.id!r} was left out of the features."
 
 
 def _split_columns(cells: Cells, splits: Sequence[SplitSpec]) -> pd.DataFrame:

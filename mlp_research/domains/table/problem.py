@@ -12,7 +12,8 @@ from mlp_research.analysis.metrics import CLASSIFICATION, REGRESSION, RMSE_LOG, 
 from mlp_research.data.columns import DATE_PARTS, Column, date_column
 from mlp_research.data.dataset import Dataset
 from mlp_research.data.sources import Source
-from mlp_research.data.splits import Rows, Splitter
+from mlp_research.data.splits import Fold, Rows, Splitter
+from mlp_research.domains.table import audit
 from mlp_research.domains.table.spec import TableSpec
 from mlp_research.domains.table.target import Target
 from mlp_research.domains.table.units import make_splitter, truth_table_splitter
@@ -32,6 +33,8 @@ class Loaded:
     split_columns: pd.DataFrame  # Under the names that the splits give them.
     n_training_rows: int
     notes: Sequence[str]
+    aside: pd.DataFrame  # The training table's other columns, for the audit.
+    findings: Sequence[str]  # Of the audit, about those and the columns that look like ids.
 
 
 class TableProblem(Problem):
@@ -39,8 +42,9 @@ class TableProblem(Problem):
         """`values` has one entry for each loaded row. Rows where it is NaN are left out."""
         known = ~np.isnan(values)
         self._spec, self._columns, self._target = loaded.spec, loaded.columns, target
-        dates = [column.name for column in loaded.columns if column.kind == "date"]
-        self._origins = {date_column(name, part): name for name in dates for part in DATE_PARTS}
+        self._dates = [column.name for column in loaded.columns if column.kind == "date"]
+        self._origins = {date_column(n, part): n for n in self._dates for part in DATE_PARTS}
+        self._aside, self._findings = loaded.aside[known[: len(loaded.aside)]], loaded.findings
         self._positions = np.flatnonzero(known)
         self._n_training_rows = loaded.n_training_rows
         self._split_columns = loaded.split_columns[known].reset_index(drop=True)
@@ -65,6 +69,17 @@ class TableProblem(Problem):
         is_test = self._positions >= self._n_training_rows if self._spec.test_source else None
         row_numbers = self.source_rows(np.arange(len(self._positions)))
         return make_splitter(spec, self._data, self._split_columns.set_axis(row_numbers), is_test)
+
+    def audit(self, splitter: Splitter, folds: list[Fold]) -> list[str]:
+        if splitter.is_truth_table:
+            return []
+        return [
+            *audit.target_copies(self._data, self._dates),
+            *self._findings,
+            *audit.repeated_rows(self._data.features, folds),
+            *audit.ignored_time(self._data, splitter, self._dates, self._aside),
+            *audit.ignored_groups(self._data, splitter, self._aside),
+        ]
 
     def dataset(self, train: Rows) -> Dataset:
         return self._data

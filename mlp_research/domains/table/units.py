@@ -11,7 +11,7 @@ from mlp_research.data.splits import Rows, Splitter, merge_units
 from mlp_research.errors import UserError
 from mlp_research.study.schema import SplitSpec
 
-_MIN_DISTINCT = 25
+MIN_DISTINCT = 25
 
 
 def make_splitter(
@@ -42,7 +42,7 @@ def make_splitter(
         hashes = pd.util.hash_pandas_object(data.features, index=False)
         merged = merge_units(units, pd.factorize(hashes)[0])
         # With few distinct rows, as in a table of a few categories, repeats are the design itself.
-        if merged.max() + 1 >= min(_MIN_DISTINCT, units.max() + 1):
+        if merged.max() + 1 >= min(MIN_DISTINCT, units.max() + 1):
             units = merged
         else:
             spec = spec.model_copy(update={"group_duplicates": False})

@@ -14,8 +14,8 @@ from mlp_research.domains.traffic.predicting import label_flows
 from mlp_research.domains.traffic.spec import TrafficSpec
 from mlp_research.domains.traffic.splitting import BY_CAPTURE
 from mlp_research.protocol.task import Problem
+from mlp_research.reporting.conclusion import verdicts
 from mlp_research.reporting.exhibits import Exhibit, Table
-from mlp_research.reporting.leaderboard import verdicts
 from mlp_research.store.final import FinalModel
 from mlp_research.store.manifest import Manifest
 from mlp_research.store.results import Results
@@ -40,7 +40,9 @@ class TrafficDomain(Domain):
         filled, problem = load_traffic(spec, base, splits)
         return filled, [problem]
 
-    def predict(self, models: Sequence[FinalModel], source: Path | pd.DataFrame) -> pd.DataFrame:
+    def predict(
+        self, models: Sequence[FinalModel], source: Path | pd.DataFrame
+    ) -> Iterator[pd.DataFrame]:
         return label_flows(models, source)
 
     def headline(self, results: Results, board: pd.DataFrame) -> Table:
@@ -48,11 +50,11 @@ class TrafficDomain(Domain):
             return super().headline(results, board)
         return tables.protocols_table(results.manifest, board)
 
-    def verdicts(self, results: Results, board: pd.DataFrame) -> list[str]:
+    def verdicts(self, results: Results, board: pd.DataFrame, tests: pd.DataFrame) -> list[str]:
         manifest = results.manifest
         headline, *others = _splits(manifest)
         parts = dict(iter(tables.protocols(board).groupby("split"))) if others else {"": board}
-        lines = verdicts(_under_headline(manifest), parts[headline if others else ""])
+        lines = verdicts(_under_headline(manifest), parts[headline if others else ""], tests)
         for name in others:
             lines.append(_beside(manifest, name, parts[name], parts[headline]))
         if not results.fits["trials"].any():
@@ -63,7 +65,6 @@ class TrafficDomain(Domain):
         from mlp_research.domains.traffic import figures  # Imports matplotlib.
 
         manifest, by_class = results.manifest, tables.class_scores(results)
-        yield from tables.published_tables(manifest, by_class)
         yield from tables.detection_table(manifest, board)
         yield from figures.curve_figures(results)
         yield tables.classes_table(manifest, by_class)

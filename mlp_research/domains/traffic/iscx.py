@@ -7,7 +7,6 @@ from dataclasses import replace
 import pandas as pd
 
 from mlp_research.data.cells import Cells
-from mlp_research.data.readers import Table
 
 _SHIFTED = {
     f"{headed}_{side}": f"{held}_{side}"
@@ -48,7 +47,7 @@ def with_true_names(cells: Cells, if_unsure: bool = False) -> Cells:
     if n_below < n_above or (n_below == n_above and not if_unsure):
         return cells
     frame = table.frame.rename(columns={found[name]: held for name, held in _SHIFTED.items()})
-    return replace(cells, table=Table(frame, table.origin))
+    return replace(cells, table=replace(table, frame=frame))
 
 
 def with_derived(cells: Cells, unwanted: Collection[str] = ()) -> Cells:
@@ -70,7 +69,7 @@ def with_derived(cells: Cells, unwanted: Collection[str] = ()) -> Cells:
         if top in known and bottom in known:
             derived[f"{top}/{bottom}"] = _ratio(known[top], known[bottom])
     new = {name: values for name, values in derived.items() if not table.find(name)}
-    return replace(cells, table=Table(table.frame.assign(**new), table.origin))
+    return replace(cells, table=replace(table, frame=table.frame.assign(**new)))
 
 
 def _ratio(top: pd.Series, bottom: pd.Series) -> pd.Series:

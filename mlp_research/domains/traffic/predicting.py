@@ -1,13 +1,13 @@
 """Applying a detector to captures or to a table of flows, if they are the kind it learnt from."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import pandas as pd
 
 from mlp_research.data.cells import Cells
-from mlp_research.data.readers import Table, read_table, table_from_frame
-from mlp_research.domains.table.domain import only_model, predict_table
+from mlp_research.data.readers import Table
+from mlp_research.domains.table.domain import in_parts, only_model, predict_table
 from mlp_research.domains.traffic import iscx
 from mlp_research.domains.traffic.captures import flows, is_meant_as_capture
 from mlp_research.domains.traffic.meter.columns import IDENTITY
@@ -23,29 +23,28 @@ _WHY = (
 )
 
 
-def label_flows(models: Sequence[FinalModel], source: Path | pd.DataFrame) -> pd.DataFrame:
+def label_flows(
+    models: Sequence[FinalModel], source: Path | pd.DataFrame
+) -> Iterator[pd.DataFrame]:
     are_captures = isinstance(source, Path) and (source.is_dir() or is_meant_as_capture(source))
     # No choice of task would help, so this comes before asking for one.
     if are_captures and not any(model.problem["meter"] for model in models):
         raise UserError(f"This run cannot label the capture {source}: {_WHY}")
     model = only_model(models)
     timeouts = Timeouts.from_signature(model.problem["meter"] or "")
-    if isinstance(source, pd.DataFrame):
-        table = table_from_frame(source, "The DataFrame", keep_blank_rows=True)
-        return _label_table(model, table, timeouts).set_axis(source.index)
-    if not are_captures:
-        return _label_table(model, read_table(source, model.problem["sheet"]), timeouts)
+    if isinstance(source, pd.DataFrame) or not are_captures:
+        return in_parts(model, source, lambda cells: _label_table(model, cells, timeouts))
     assert timeouts is not None
     found = flows(source, **vars(timeouts))
     if found.empty:
         raise UserError(f"{source} has no IP flow to label. `mlp-research flows` shows why.")
     found.attrs = {}  # Or pandas would copy them with every column.
     labels = _label(model, Cells(Table(found, str(source)))).loc[:, "predicted":]
-    return pd.concat([found[[*IDENTITY, "protocol", "packets"]], labels], axis=1)
+    return iter([pd.concat([found[[*IDENTITY, "protocol", "packets"]], labels], axis=1)])
 
 
-def _label_table(model: FinalModel, table: Table, timeouts: Timeouts | None) -> pd.DataFrame:
-    stored, found = model.problem, meter_of(table)
+def _label_table(model: FinalModel, cells: Cells, timeouts: Timeouts | None) -> pd.DataFrame:
+    stored, table, found = model.problem, cells.table, meter_of(cells.table)
     if found and not timeouts:
         raise UserError(f"This run cannot label {table.origin}, which `flows` made: {_WHY}")
     if timeouts and found != timeouts:
@@ -55,12 +54,11 @@ def _label_table(model: FinalModel, table: Table, timeouts: Timeouts | None) -> 
             "the meter. Give the capture itself."
         )
     wants_std = any(column["name"] == "std_fiat" for column in stored["columns"])
-    cells = iscx.with_true_names(Cells(table, stored["decimal"], stored["day_first"]), wants_std)
-    return _label(model, cells)
+    return _label(model, iscx.with_true_names(cells, wants_std))
 
 
 def _label(model: FinalModel, cells: Cells) -> pd.DataFrame:
-    frame = predict_table(model, iscx.with_derived(cells).table)
+    frame = predict_table(model, iscx.with_derived(cells))
     probabilities = frame.iloc[:, -len(model.problem["target"]["labels"]) :].to_numpy()
     score = probabilities[:, model.problem["positive"]].sum(axis=1)
     limits = model.calibration()["thresholds"]

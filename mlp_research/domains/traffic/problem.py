@@ -13,6 +13,7 @@ from mlp_research.data.splits import Rows, Splitter
 from mlp_research.domains.table.problem import Loaded, TableProblem
 from mlp_research.domains.table.target import Target
 from mlp_research.domains.traffic.meter.timeouts import Timeouts
+from mlp_research.domains.traffic.published import published_for
 from mlp_research.domains.traffic.scores import DETECTION, FALSE_ALARM_RATES, PRECISION, threshold
 from mlp_research.domains.traffic.splitting import as_applied, keeping_twins
 from mlp_research.models.base import Fitted
@@ -37,6 +38,7 @@ class TrafficProblem(TableProblem):
         self._positive = [target.labels.index(label) for label in positive]
         self._capture, self._timeouts = capture, timeouts
         self.metrics = (*self.metrics, PRECISION, *(DETECTION if positive else ()))
+        self.published = published_for(self.sources[0])
 
     def splitter(self, spec: SplitSpec) -> Splitter:
         spec = as_applied(spec, self._capture, self._n_training_rows)

@@ -1,6 +1,6 @@
 """A source of labelled flows: a table from any meter, or a folder of captures for our own."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from mlp_research.data.cards import sha256
@@ -62,7 +62,7 @@ def _without_repeated_headers(table: Table) -> Table:
     """Joined files repeat their header. It is emptied, so that later rows keep their numbers."""
     frame = table.frame
     is_header = (frame.iloc[:, 0] == frame.columns[0]) & (frame.iloc[:, -1] == frame.columns[-1])
-    return Table(frame.mask(is_header, "", axis=0), table.origin) if is_header.any() else table
+    return replace(table, frame=frame.mask(is_header, "", axis=0)) if is_header.any() else table
 
 
 def _read_folder(folder: Path, timeouts: Timeouts) -> Labelled:

@@ -2,10 +2,8 @@
 
 from collections.abc import Iterator
 
-import numpy as np
 import pandas as pd
 
-from mlp_research.data.cards import cards
 from mlp_research.domains.traffic.scores import DETECTION, FALSE_ALARM_RATES, by_class
 from mlp_research.reporting.exhibits import Table
 from mlp_research.reporting.leaderboard import caveats
@@ -13,15 +11,6 @@ from mlp_research.store.manifest import Manifest
 from mlp_research.store.results import Results
 
 _MAX_CLASS_ROWS = 80
-_MEAN = "mean"
-# Draper-Gil et al. 2016: the file, its scenario, the class, and the precision of C4.5 and kNN.
-_PUBLISHED = [
-    ("A1/TimeBasedFeatures-Dataset-15s-VPN.arff", "A1, 15 s", "VPN", 0.890, 0.848),
-    ("A1/TimeBasedFeatures-Dataset-15s-VPN.arff", "A1, 15 s", "Non-VPN", 0.906, 0.846),
-    ("A2/TimeBasedFeatures-Dataset-15s-NO-VPN.arff", "A2 non-VPN, 15 s", _MEAN, 0.89, np.nan),
-    ("A2/TimeBasedFeatures-Dataset-15s-VPN.arff", "A2 VPN, 15 s", _MEAN, 0.84, np.nan),
-    ("B/TimeBasedFeatures-Dataset-15s.arff", "B, best timeout", _MEAN, 0.783, 0.711),
-]
 
 
 def protocols(board: pd.DataFrame) -> pd.DataFrame:
@@ -101,31 +90,6 @@ def detection_table(manifest: Manifest, board: pd.DataFrame) -> Iterator[Table]:
     )
     shown = _shown(data, 4).rename(columns={"task": "Task", "model": "Model"} | labels)
     yield Table("detection", "Detection", " ".join([caption, *caveats(manifest)]), data, shown)
-
-
-def published_tables(manifest: Manifest, scores: pd.DataFrame) -> Iterator[Table]:
-    """The paper's figures for whichever of its files were studied, and ours in a table apart."""
-    files, quoted, ours = cards()["iscx-vpn"].files, [], []
-    for file, scenario, label, *figures in _PUBLISHED:
-        tasks = [t.name for t in manifest.tasks if t.sources[0].sha256 == files[file].sha256]
-        quoted += [(scenario, label, *figures)] * bool(tasks)
-        for task in tasks:
-            own = scores[(scores["task"] == task) & ((scores["class"] == label) | (label == _MEAN))]
-            means = own.groupby("model", sort=False)["precision"].mean()
-            ours.append({"Task": task, "Class": label} | means.to_dict())
-    if not quoted:
-        return
-    data = pd.DataFrame(quoted, columns=["Scenario", "Class", "C4.5", "kNN"])
-    caption = (
-        "Quoted, not measured here: Draper-Gil et al. (2016), in Weka on random 10 folds of the "
-        "23 published features. B's figures are the best over four flow timeouts. For A2 the text "
-        "gives two decimals, and only for C4.5."
-    )
-    yield Table("published", "Published precision", caption, data, _shown(data))
-    data = pd.DataFrame(ours)
-    caption = "The same measures in this run. Only random 10 folds follow the paper's protocol."
-    caption = " ".join([caption, *caveats(manifest)])
-    yield Table("precision", "Precision measured here", caption, data, _shown(data))
 
 
 def _fixed(values: pd.Series, decimals: int = 3) -> pd.Series:

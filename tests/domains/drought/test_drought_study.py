@@ -57,7 +57,7 @@ def test_the_report_leads_with_skill_and_admits_there_is_none(study):
         assert (study.folder / "figures" / f"{name}.png").stat().st_size > 10_000
     events = pd.read_csv(study.folder / "tables" / "drought_events.csv")
     assert events["start"].min() < "1956"
-    tests = pd.read_csv(study.folder / "tables" / "diebold_mariano.csv")
+    tests = pd.read_csv(study.folder / "tables" / "comparisons.csv")
     [row] = tests.query("task == 'Chitral/spei_6/lead_2' and against == 'ar'").itertuples()
     own = study.predictions.query("task == @row.task").groupby("model")
     mlp, ar = own.get_group("mlp"), own.get_group("ar")

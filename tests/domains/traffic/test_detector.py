@@ -63,7 +63,7 @@ def test_the_report_sets_the_splits_side_by_side(own):
         assert sides[split].to_dict() == pytest.approx(board[f"study/{split}"].to_dict())
     for name in ("roc", "precision_recall", "calibration"):
         assert (own.folder / f"figures/{name}.png").exists()
-    assert not (own.folder / "tables/published.csv").exists()
+    assert "quoted" not in pd.read_csv(own.folder / "tables/leaderboard.csv")
 
 
 def test_saliency_covers_the_features_and_nothing_that_names_a_flow(own):
@@ -98,8 +98,10 @@ def test_a_published_file_is_corrected_for_prediction_too(foreign, real_data):
 
 def test_published_figures_are_quoted_apart_from_ours(foreign):
     tables, predictions = foreign.folder / "tables", foreign.predictions
-    assert pd.read_csv(tables / "published.csv")["C4.5"].tolist() == [0.890, 0.906]
+    quoted = pd.read_csv(tables / "leaderboard.csv").query("quoted").set_index("model")
+    assert quoted["precision"][["C4.5, VPN", "C4.5, Non-VPN"]].tolist() == [0.890, 0.906]
     pair = (predictions["observed"], predictions["predicted"])
     expected = precision_score(*pair, labels=["VPN", "Non-VPN"], average=None)
-    assert pd.read_csv(tables / "precision.csv")["tree"].tolist() == pytest.approx(expected)
-    assert "Development data" in (tables / "precision.md").read_text(encoding="utf-8")
+    ours = pd.read_csv(tables / "classes.csv").set_index("class")["precision"]
+    assert ours[["VPN", "Non-VPN"]].tolist() == pytest.approx(expected)
+    assert "Development data" in (tables / "classes.md").read_text(encoding="utf-8")

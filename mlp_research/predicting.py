@@ -1,0 +1,69 @@
+"""Applying a run's final models to new data, from Python, the command line or MLflow."""
+
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import TypeAlias
+
+import pandas as pd
+
+from mlp_research.domains import find_domain
+from mlp_research.errors import UserError, suggest
+from mlp_research.store.final import FinalModel, final_models, read_index
+
+Data: TypeAlias = str | os.PathLike[str] | pd.DataFrame
+
+
+class Predictor:
+    """The `model` folder of a run. Each model is loaded once, when it is first used."""
+
+    def __init__(self, folder: Path) -> None:
+        try:
+            self._index = read_index(folder)
+        except FileNotFoundError:
+            raise UserError(
+                f"{folder.parent} has no final model. Name one in its study's `final`, and run it."
+            ) from None
+        self._folder, self._domain = folder, find_domain(self._index["domain"])
+        self._models: dict[str, list[FinalModel]] = {}
+
+    def parts(self, data: Data, model: str | None, task: str | None) -> Iterator[pd.DataFrame]:
+        """The predictions in the rows' order, some at a time."""
+        names, tasks = self._index["models"], self._index["tasks"]
+        if (name := model or names[0]) not in names:
+            raise UserError(
+                f"{self._folder.parent} has no final model {name!r}: its study says "
+                f"final = {names}. Name the model there and run the study into a new folder."
+            )
+        if task and task not in tasks:
+            raise UserError(f"{self._folder.parent} has no task {task!r}. {suggest(task, tasks)}")
+        if name not in self._models:
+            self._models[name] = final_models(self._folder, self._domain.kinds, name)
+        chosen = [own for own in self._models[name] if not task or own.task == task]
+        return self._domain.predict(chosen, data if isinstance(data, pd.DataFrame) else Path(data))
+
+    def whole(self, data: Data, model: str | None, task: str | None) -> pd.DataFrame:
+        first, *rest = self.parts(data, model, task)
+        return pd.concat([first, *rest], ignore_index=True) if rest else first
+
+
+class _Served:
+    def __init__(self, predictor: Predictor) -> None:
+        self._predictor = predictor
+
+    def predict(self, data: object, params: Mapping[str, str] | None = None) -> pd.DataFrame:
+        from mlflow.exceptions import BAD_REQUEST, MlflowException
+
+        chosen = params or {}
+        try:
+            # Always as a table: a request must never name a file on the server.
+            return self._predictor.whole(
+                pd.DataFrame(data), chosen.get("model"), chosen.get("task")
+            )
+        except UserError as error:
+            raise MlflowException(str(error), BAD_REQUEST) from None
+
+
+def _load_pyfunc(data_path: str) -> _Served:
+    """MLflow calls this by name."""
+    return _Served(Predictor(Path(data_path)))

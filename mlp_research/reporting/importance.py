@@ -1,0 +1,108 @@
+"""Which settings mattered to tuning, and which values it chose."""
+
+import json
+import warnings
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import optuna
+import pandas as pd
+from optuna.distributions import CategoricalDistribution, FloatDistribution
+
+from mlp_research.reporting.exhibits import Exhibit, Figure, Table, varying
+from mlp_research.reporting.figures import MAX_PANELS, colours, panels
+from mlp_research.store.results import PLACE, Results
+
+_LEAST_TRIALS = 10
+_MOST_TRIALS = 2000
+_BEST_SHARE = 0.25
+
+
+def tuning_exhibits(results: Results) -> Iterator[Exhibit]:
+    if len(shares := importances(results)):
+        caption = (
+            "How far the best quarter of the trials stand apart from the rest in each setting, as "
+            "a share (Optuna's PED-ANOVA). Trials are ranked within their own search and pooled "
+            "over folds and tasks. It holds for the ranges searched, and is rough on few trials."
+        )
+        yield Figure("importance", "Hyperparameter importance", caption, _bars(results, shares))
+        shown = shares.assign(importance=shares["importance"].map("{:.2f}".format)).astype("str")
+        shown = varying(shown.rename(columns=str.title))
+        yield Table("importance", "Importance in numbers", "As in the figure.", shares, shown, 0)
+    if results.fits["trials"].any():
+        yield _chosen(results)
+
+
+def importances(results: Results) -> pd.DataFrame:
+    """For each model that searched several settings in enough trials."""
+    trials = results.trials[results.trials["state"] != "failed"]
+    signs = {t.name: -1 if t.tuned_metric.higher_is_better else 1 for t in results.manifest.tasks}
+    losses = (trials["value"] * trials["task"].map(signs)).where(
+        trials["state"] == "complete", np.inf
+    )
+    ranks = losses.groupby([trials[key] for key in PLACE], dropna=False).rank(pct=True)
+    rows = []
+    for model, own in trials.groupby("model", sort=False):
+        table = results.manifest.study["models"][model]
+        searched = {key: value for key, value in table.items() if isinstance(value, dict)}
+        if len(searched) > 1 and len(own) >= _LEAST_TRIALS:
+            some = own.sample(min(len(own), _MOST_TRIALS), random_state=0)
+            shares = _ped_anova(some, ranks[some.index], searched)
+            rows += [(model, key, share, len(own)) for key, share in shares.items()]
+    return pd.DataFrame(rows, columns=["model", "setting", "importance", "trials"])
+
+
+def _ped_anova(
+    trials: pd.DataFrame, ranks: pd.Series, searched: Mapping[str, Mapping[str, Any]]
+) -> dict[str, float]:
+    space: dict[str, Any] = {}
+    columns = {}
+    for key, dimension in searched.items():
+        if "choices" in dimension:
+            columns[key], seen = pd.factorize(trials[key], use_na_sentinel=False)
+            space[key] = CategoricalDistribution(range(len(seen)))
+        else:
+            low, high = dimension["low"], dimension["high"]
+            columns[key] = trials[key].astype(float).clip(low, high).to_numpy()
+            space[key] = FloatDistribution(low, high, dimension["log"])
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    study = optuna.create_study(sampler=optuna.samplers.RandomSampler())
+    study.add_trials(
+        optuna.trial.create_trial(value=rank, params=params, distributions=space)
+        for params, rank in zip(pd.DataFrame(columns).to_dict("records"), ranks, strict=True)
+    )
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # Of small samples, as the caption says.
+        evaluator = optuna.importance.PedAnovaImportanceEvaluator(target_quantile=_BEST_SHARE)
+        return optuna.importance.get_param_importances(
+            study, evaluator=evaluator, params=list(space)
+        )
+
+
+def _bars(results: Results, shares: pd.DataFrame) -> Any:
+    cases = list(shares.groupby("model", sort=False))[:MAX_PANELS]
+    n_bars = max(len(own) for _, own in cases)
+    drawing, axes = panels(len(cases), 0.9 + 0.22 * n_bars)
+    for ax, (model, own) in zip(axes, cases, strict=True):
+        ax.barh(np.arange(len(own)), own["importance"], 0.7, color=colours(results.manifest)[model])
+        ax.set_yticks(np.arange(len(own)), own["setting"])
+        title = f"{model}, {own['trials'].iloc[0]} trials"
+        ax.set(xlim=(0, 1), xticks=[0, 0.5, 1], ylim=(n_bars - 0.5, -0.5), title=title)
+    return drawing
+
+
+def _chosen(results: Results) -> Table:
+    def chosen(fit: pd.Series) -> str:
+        table = results.manifest.study["models"][fit["model"]]
+        searched = {k: v for k, v in json.loads(fit["settings"]).items() if type(table[k]) is dict}
+        return ", ".join(
+            f"{key} = {value:.3g}" if isinstance(value, float) else f"{key} = {value}"
+            for key, value in searched.items()
+        )
+
+    fits = results.fits[results.fits["trials"] > 0]
+    data = fits[PLACE].assign(settings=fits.apply(chosen, axis=1))
+    shown = data.astype("str").fillna({"repeat": "0", "fold": "final"}).rename(columns=str.title)
+    caption = "The searched settings that scored best on the inner folds of each training part."
+    return Table("settings", "Chosen settings", caption, data, varying(shown), max_rows=12)

@@ -1,0 +1,124 @@
+"""Running a stored study again from nothing, and saying how the results differ."""
+
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mlp_research.errors import UserError
+from mlp_research.plan import make_plan
+from mlp_research.provenance import make_manifest
+from mlp_research.runner import compute
+from mlp_research.store.folder import differences, open_results
+from mlp_research.store.results import PLACE, Results
+from mlp_research.terminal import Terminal
+
+_NAMING = [*PLACE, "metric", "trial", "row"]
+
+
+@dataclass(frozen=True)
+class Reproduction:
+    changes: list[str]  # In data, versions and machine since the run.
+    differences: list[str]  # For each result file that differs, its largest difference.
+
+    @property
+    def is_identical(self) -> bool:
+        return not self.differences
+
+    def __repr__(self) -> str:
+        changed = ["Changed since the run:"] * bool(self.changes)
+        changed += [f"  {line}" for line in self.changes]
+        same = ["The data, package versions and device are the same."]
+        if self.is_identical:
+            return "\n".join([*(changed or same), "Reproduced: the results are bit-identical."])
+        found = [f"  {line}" for line in self.differences]
+        return "\n".join([*(changed or same), "Not reproduced. The largest differences:", *found])
+
+
+def rerun(folder: Path, data: Path | None, workers: int | None, terminal: Terminal) -> Reproduction:
+    """Nothing is written to `folder` or to MLflow."""
+    stored = open_results(folder)
+    old, near = stored.manifest, [*filter(None, [data]), folder, *folder.resolve().parents[:2]]
+    study = old.study | {k: _relocated(old.study[k], [*near, Path()]) for k in ("data", "models")}
+    try:
+        # What was trained on the CPU is repeated there, and on a GPU if there is one.
+        plan = make_plan(study | {"device": "cpu" if old.device == "cpu" else "auto"}, Path())
+    except UserError as error:
+        raise UserError(
+            f"{folder} cannot be reproduced: {error} If its files have moved, give --data FOLDER."
+        ) from None
+    new = make_manifest(plan)
+    changed = differences(old.model_copy(update={"study": study}), new)
+    if old.platform != new.platform:
+        changed["the platform"] = old.platform, new.platform
+    with tempfile.TemporaryDirectory(prefix="mlp-research-") as scratch:
+        fresh = compute(plan, Path(scratch), new, workers, terminal)
+        found = list(_compare(stored, fresh))
+    return Reproduction(
+        [f"{key}: {was} then, {now} now" for key, (was, now) in changed.items()], found
+    )
+
+
+def _relocated(value: Any, places: Sequence[Path]) -> Any:
+    """With each absolute path that leads nowhere looked for, by its ending, in `places`."""
+    if isinstance(value, dict):
+        return {key: _relocated(item, places) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_relocated(item, places) for item in value]
+    if not isinstance(value, str):
+        return value
+    name, mark, function = value.partition(".py:")
+    path = Path(name + ".py" * bool(mark))
+    if not path.is_absolute() or path.exists():
+        return value
+    endings = (Path(*path.parts[start:]) for start in range(1, len(path.parts)))
+    found = next((p / end for end in endings for p in places if (p / end).exists()), path)
+    return str(found.resolve()) + f":{function}" * bool(mark)
+
+
+def _compare(old: Results, new: Results) -> Iterator[str]:
+    tables = {
+        "results.csv": (old.scores, new.scores),
+        "predictions.parquet": (old.predictions, new.predictions),
+        "trials.csv": (old.trials, new.trials),
+        "curves.csv": (old.curves, new.curves),
+    }
+    for path in sorted(new.folder.glob("details/*.parquet")):
+        tables[f"details/{path.name}"] = old.details(path.stem), new.details(path.stem)
+    for name, (was, now) in tables.items():
+        if text := _largest_difference(was, now):
+            yield f"{name}: {text}."
+    for path in sorted([*new.folder.glob("maps/**/*.tif"), *new.folder.glob("*submission.csv")]):
+        before = old.folder / (relative := path.relative_to(new.folder))
+        if not before.exists() or before.read_bytes() != path.read_bytes():
+            yield f"{relative.as_posix()} is not the same file."
+
+
+def _largest_difference(old: pd.DataFrame, new: pd.DataFrame) -> str | None:
+    if old.shape != new.shape or set(old) != set(new):
+        return "{:,} rows of {} columns then, {:,} of {} now".format(*old.shape, *new.shape)
+    worst = None
+    for name in old:
+        was, now = old[name], new[name]
+        if not (
+            differs := (was.astype(object) != now.astype(object)) & (was.notna() | now.notna())
+        ).any():
+            continue
+        is_numeric = was.dtype.kind == now.dtype.kind == "f"
+        sizes = (
+            (was - now).abs().fillna(0).where(differs, -1) if is_numeric else differs * 0.5**1000
+        )
+        if worst is None or sizes.max() > worst[0]:
+            worst = sizes.max(), name, int(np.argmax(sizes)), is_numeric
+    if worst is None:
+        return None
+    size, name, at, is_numeric = worst
+    where = ", ".join(
+        f"{key} {old[key][at]}" for key in _NAMING if key in old and pd.notna(old[key][at])
+    )
+    by = f"by {size:.3g} " * bool(is_numeric and size)
+    return f"{name} differs {by}at {where} ({old[name][at]} then, {new[name][at]} now)"

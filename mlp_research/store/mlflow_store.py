@@ -1,0 +1,84 @@
+"""The MLflow store: where it is, opening it, and serving MLflow's interface to it."""
+
+import logging
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from mlp_research.errors import UserError
+
+# MLflow reads these as it is imported.
+NO_TELEMETRY = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_DISABLE_AGENT_HINT": "1"}
+_UNOBTRUSIVE = {
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2",
+    "MLFLOW_HTTP_REQUEST_TIMEOUT": "30",
+}
+
+
+def tracking_uri(runs: Path) -> str:
+    """The store for run folders under `runs`."""
+    return os.environ.get("MLFLOW_TRACKING_URI") or _sqlite_uri(runs / "mlflow.db")
+
+
+def open_experiment(runs: Path, name: str) -> tuple[Any, str]:
+    """A client of the store for `runs`, and the id of the experiment, made if need be."""
+    os.environ.update(_UNOBTRUSIVE | dict(os.environ) | NO_TELEMETRY)
+    from mlflow import MlflowClient
+    from mlflow.exceptions import MlflowException
+
+    for logger in ("mlflow", "alembic", "urllib3"):
+        logging.getLogger(logger).setLevel(logging.ERROR)
+    uri = tracking_uri(runs)
+    files = (runs / "mlartifacts").as_uri() if uri.startswith("sqlite") else None
+    # MLflow creates a new database without a lock.
+    with filelock.FileLock(runs / ".mlflow.lock"):
+        if uri == _sqlite_uri(runs / "mlflow.db") and not (runs / "mlflow.db").exists():
+            _create(runs / "mlflow.db")
+        client = MlflowClient(uri)
+        if experiment := client.get_experiment_by_name(name):
+            return client, experiment.experiment_id
+        try:
+            return client, client.create_experiment(name, files)
+        except MlflowException as error:  # A study in another folder may have just made it.
+            if error.error_code != "RESOURCE_ALREADY_EXISTS":
+                raise
+            return client, client.get_experiment_by_name(name).experiment_id
+
+
+def _create(database: Path) -> None:
+    """Under another name at first: MLflow cannot carry on from a half-made database."""
+    from mlflow.store.db.utils import _initialize_tables
+    from sqlalchemy import create_engine, event
+
+    draft = database.with_name(f".{database.name}")
+    draft.unlink(missing_ok=True)
+    engine = create_engine(_sqlite_uri(draft))
+    for pragma in ("journal_mode = MEMORY", "synchronous = OFF"):  # A draft needs no safety.
+        event.listen(engine, "connect", lambda c, _, p=pragma: c.execute(f"PRAGMA {p}"))
+    _initialize_tables(engine)
+    engine.dispose()
+    draft.replace(database)
+
+
+def _sqlite_uri(database: Path) -> str:
+    return "sqlite:///" + database.resolve().as_posix().replace("%", "%25").replace("?", "%3F")
+
+
+def serve(runs: Path, port: int) -> None:
+    """Replace this process with MLflow's server, so that a signal to one reaches the other."""
+    uri = tracking_uri(runs)
+    if uri.startswith("http"):
+        raise UserError("MLFLOW_TRACKING_URI names a server. Open that address in a browser.")
+    if not os.environ.get("MLFLOW_TRACKING_URI") and not (runs / "mlflow.db").is_file():
+        raise UserError(f"{runs} has no mlflow.db. Run a study, or name the folder with --runs.")
+    print(f"MLflow is starting on http://127.0.0.1:{port}. Ctrl-C stops it.", flush=True)
+    command = [sys.executable, "-m", "mlflow", "server", "--backend-store-uri", uri]
+    command += ["--host", "127.0.0.1", "--port", str(port), "--workers", "1"]
+    # Its job runners are for features that a study never uses, and take gigabytes.
+    lean = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+    os.execve(sys.executable, command, os.environ | NO_TELEMETRY | lean)
