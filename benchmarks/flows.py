@@ -45,7 +45,9 @@ SHARED = {
 _BLOCK = 20_000
 
 
-def write_capture(path: Path, n_packets: int, per_conversation: int, n_bytes: int) -> None:
+def write_capture(
+    path: Path, n_packets: int, per_conversation: int, n_bytes: int, seed: int = 0
+) -> None:
     """UDP over Ethernet at 20,000 packets a second, each second with new conversations."""
     layout = [
         ("seconds", "<u4"), ("microseconds", "<u4"), ("captured", "<u4"), ("sent", "<u4"),
@@ -53,7 +55,7 @@ def write_capture(path: Path, n_packets: int, per_conversation: int, n_bytes: in
         ("protocol", "u1"), ("checksum", "V2"), ("addresses", ">u4", 2), ("ports", ">u2", 2),
         ("udp_length", ">u2"), ("rest", f"V{n_bytes - 40}"),
     ]  # fmt: skip
-    rng, block = np.random.default_rng(0), np.zeros(_BLOCK, layout)
+    rng, block = np.random.default_rng(seed), np.zeros(_BLOCK, layout)
     block[["captured", "type", "version", "protocol"]] = (n_bytes, 0x800, 0x4500, 17)
     with path.open("wb") as file:
         file.write(struct.pack("<IHH8xII", 0xA1B2C3D4, 2, 4, n_bytes, 1))

@@ -40,8 +40,13 @@ def peers_python() -> str:
     return str(python)
 
 
-def timed(commands: list[list], folder: Path, **environment: str) -> Timing:
-    """Run the commands at once in `folder`, until the last has ended."""
+def timed(
+    commands: list[list], folder: Path, sharing_once: bool = False, **environment: str
+) -> Timing:
+    """Run the commands at once in `folder`, until the last has ended.
+
+    With `sharing_once`, a page of memory that processes share is counted once (on Linux).
+    """
     memory, started = [], time.perf_counter()
     with (folder / "log.txt").open("a") as log:
         options = {"cwd": folder, "env": os.environ | environment, "stdout": log, "stderr": log}
@@ -50,7 +55,11 @@ def timed(commands: list[list], folder: Path, **environment: str) -> Timing:
             while process.poll() is None:
                 with contextlib.suppress(psutil.Error):
                     family = psutil.Process().children(recursive=True)
-                    memory.append(sum(member.memory_info().rss for member in family) / 2**30)
+                    sizes = (
+                        p.memory_full_info().pss if sharing_once else p.memory_info().rss
+                        for p in family
+                    )
+                    memory.append(sum(sizes) / 2**30)
                     if process.wait(0.25):
                         sys.exit(f"A command failed: see {log.name}")
     if any(process.returncode for process in processes):

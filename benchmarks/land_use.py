@@ -7,14 +7,11 @@
 """
 
 import argparse
-import contextlib
 import re
 import tempfile
-from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
 import numpy as np
-import psutil
 import rasterio
 import tomli_w
 from harness import HERE, OURS, show, timed
@@ -83,30 +80,18 @@ def write_landscape(folder: Path, side: int) -> None:
     (folder / "study.toml").write_text(tomli_w.dumps(study))
 
 
-def proportional_memory() -> float:
-    """The GiB that all child processes hold, with shared pages counted once (on Linux)."""
-    with contextlib.suppress(psutil.Error):
-        family = psutil.Process().children(recursive=True)
-        return sum(member.memory_full_info().pss for member in family) / 2**30
-    return 0.0
-
-
 def size(millions: float) -> dict:
     """The default study, with its five models and its report, as a whole process."""
     with tempfile.TemporaryDirectory() as name:
         write_landscape(Path(name), round(1000 * millions**0.5))
-        with ThreadPoolExecutor(1) as pool:
-            running = pool.submit(timed, [[*OURS, "run", "study.toml", "--workers", 2]], Path(name))
-            shares = [proportional_memory()]
-            while not wait([running], 0.5).done:
-                shares.append(proportional_memory())
-        timing = running.result()
+        timing = timed(
+            [[*OURS, "run", "study.toml", "--workers", 2]], Path(name), sharing_once=True
+        )
     return {
         "million cells": millions,
         "s": timing.seconds,
         "s a million": timing.seconds / millions,
-        "peak GiB": max(shares),
-        "summed RSS": max(timing.gibibytes),
+        "peak GiB": max(timing.gibibytes),
     }
 
 

@@ -1,5 +1,7 @@
 """The command line. Each command imports what it needs, so that `--help` is quick."""
 
+import atexit
+import gc
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -130,6 +132,10 @@ for command in domain_commands():
 
 
 def main() -> None:
+    # Imports make millions of objects and no garbage. Looking through them costs a run a second
+    # or two, and as much again at exit.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     try:
         app(prog_name="mlp-research")
     except UserError as error:

@@ -1,8 +1,15 @@
+import contextlib
 import os
+import socket
+import subprocess
+import sys
+import time
+import urllib.request
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 from hypothesis import settings
 
@@ -31,6 +38,65 @@ def real_data():
 def runs(tmp_path_factory):
     """One parent for run folders, because each new MLflow store takes seconds to create."""
     return tmp_path_factory.mktemp("runs")
+
+
+class Server:
+    """A Python module that serves on a free port of loopback, which it gets as "{port}"."""
+
+    def __init__(self, *arguments, port=None, **options):
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            self.port = port or free.getsockname()[1]
+        command = [
+            sys.executable,
+            "-m",
+            *(str(a).replace("{port}", str(self.port)) for a in arguments),
+        ]
+        # MLflow starts its own programs by name.
+        path = {"PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])}
+        environment = os.environ | path | options.pop("env", {})
+        self.process = psutil.Popen(command, env=environment, stdout=subprocess.DEVNULL, **options)
+
+    @property
+    def family(self):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            return [*self.process.children(recursive=True), self.process]
+        return []
+
+    def wait(self):
+        deadline = time.monotonic() + 180
+        while True:
+            with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", self.port)):
+                return self
+            assert self.process.poll() is None
+            assert time.monotonic() < deadline
+            time.sleep(0.2)
+
+    def open(self, path, body=None, kind="application/json"):
+        address = f"http://127.0.0.1:{self.port}{path}"
+        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        return direct.open(
+            urllib.request.Request(address, body, {"Content-Type": kind}), timeout=120
+        )
+
+    def kill(self):
+        for process in self.family:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                process.kill()
+        self.process.wait()
+
+
+@pytest.fixture
+def serve():
+    """Starts a `Server`, which is killed after the test."""
+    servers = []
+
+    def start(*arguments, **options):
+        servers.append(Server(*arguments, **options))
+        return servers[-1]
+
+    yield start
+    for server in servers:
+        server.kill()
 
 
 @pytest.fixture(scope="session")

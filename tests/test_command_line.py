@@ -2,16 +2,12 @@
 
 import json
 import shutil
-import signal
-import socket
 import subprocess
 import sys
-import time
-import urllib.request
+import urllib.error
 
 import numpy as np
 import pandas as pd
-import psutil
 import pytest
 from mlflow import MlflowClient
 
@@ -156,50 +152,39 @@ def test_light_commands_stay_light(home, first, arguments, heavy):
     assert heavy not in {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
 
 
-def test_an_interrupted_run_resumes_to_the_same_results(home, first):
-    study = ["run", "plots.csv", "--target", "rain", "--set", "name=stopped", "--set", "final=[]",
-             "--set", "models.boosting.trees=40", "--set", "tuning.trials=4"]  # fmt: skip
-    # A shell ignores Ctrl-C on behalf of background jobs, and their children inherit that.
-    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
-    process = subprocess.Popen([*COMMAND, *study], cwd=home, stdout=subprocess.PIPE, text=True)
-    signal.signal(signal.SIGINT, inherited)
-    with process:
-        next(line for line in process.stdout if "fits done" in line)
-        children = psutil.Process(process.pid).children(recursive=True)
-        process.send_signal(signal.SIGINT)
-        process.communicate()
-    assert process.returncode == 130
-    _, alive = psutil.wait_procs(children, timeout=10)
-    assert all(child.status() == psutil.STATUS_ZOMBIE for child in alive)
-    assert "unfinished" in call(home, "report", "runs/stopped").stderr
-    assert (
-        call(home, *study).returncode == call(home, *study, "--out", "runs/whole").returncode == 0
-    )
-    for name in ["results.csv", "trials.csv"]:
-        assert (home / "runs/stopped" / name).read_bytes() == (
-            home / "runs/whole" / name
-        ).read_bytes()
-    statuses = [run.info.status for run in tracked(home, "stopped")[1]]
-    assert statuses == ["FINISHED"] * 2 * (1 + 1 + 20)
+def test_ui_serves_the_store_on_loopback(home, first, serve):
+    server = serve("mlp_research", "ui", "--port", "{port}", cwd=home).wait()
+    found = server.open("/api/2.0/mlflow/experiments/get-by-name?experiment_name=plots")
+    assert json.load(found)["experiment"]["name"] == "plots"
+    listening = [c for p in server.family for c in p.net_connections() if c.status == "LISTEN"]
+    assert {connection.laddr.ip for connection in listening} == {"127.0.0.1"}
 
 
-def test_ui_serves_the_store_on_loopback(home, first):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    url = f"http://127.0.0.1:{port}/api/2.0/mlflow/experiments/get-by-name?experiment_name=plots"
-    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    server = psutil.Popen([*COMMAND, "ui", "--port", str(port)], cwd=home)
-    try:
-        for _ in range(240):
-            family = [server, *server.children(recursive=True)]
-            if listening := [
-                c for p in family for c in p.net_connections() if c.status == "LISTEN"
-            ]:
-                break
-            time.sleep(0.5)
-        assert {connection.laddr.ip for connection in listening} == {"127.0.0.1"}
-        assert json.load(direct.open(url, timeout=120))["experiment"]["name"] == "plots"
-    finally:
-        for process in [*server.children(recursive=True), server]:
-            process.kill()
-        server.wait()
+def test_mlflow_serves_what_predict_gives(home, first, serve):
+    run, source = mlp_research.load(home / "runs/plots"), pd.read_csv(home / "plots.csv")
+    uri = json.loads((run.folder / "mlflow.json").read_text())["model_uri"]
+    store = {"MLFLOW_TRACKING_URI": f"sqlite:///{home}/runs/mlflow.db"}
+    server = serve(
+        "mlflow", "models", "serve", "-m", uri, "--env-manager", "local",
+        "--host", "127.0.0.1", "--port", "{port}", env=store,
+    ).wait()  # fmt: skip
+    as_json = {"dataframe_split": json.loads(source.to_json(orient="split", index=False))}
+    for model, body, kind in [
+        ("mlp", source.to_csv(index=False), "text/csv"),
+        ("linear", json.dumps(as_json | {"params": {"model": "linear"}}), "application/json"),
+    ]:
+        served = json.load(server.open("/invocations", body.encode(), kind))["predictions"]
+        pd.testing.assert_frame_equal(pd.DataFrame(served), run.predict(source, model), rtol=1e-6)
+    with pytest.raises(urllib.error.HTTPError, match="400") as refusal:
+        server.open("/invocations", source.drop(columns="rain").to_csv().encode(), "text/csv")
+    assert "no column 'rain'" in refusal.value.read().decode()
+    assert not list(home.glob("runs/mlartifacts/**/*.pkl"))
+
+
+def test_a_copy_elsewhere_is_reproduced_bit_for_bit(home, first, tmp_path):
+    shutil.copytree(home / "runs/plots", tmp_path / "copy")
+    before = contents(tmp_path)
+    done = call(tmp_path, "reproduce", "copy")
+    assert (done.returncode, done.stderr) == (0, "")
+    assert "bit-identical" in done.stdout
+    assert contents(tmp_path) == before

@@ -57,7 +57,6 @@ class Results:
             dtype=PLACE_TYPES,
             keep_default_na=False,
             na_values=[""],
-            float_precision="round_trip",
         )
 
 

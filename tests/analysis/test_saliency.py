@@ -154,7 +154,7 @@ def test_signal_to_noise_is_in_decibels_and_olden_gets_no_verdict():
 def explained(study, folder, seed, runs):
     plan = make_plan({"name": "a"} | study, folder)
     [task], [model] = plan.tasks, plan.protocol.models
-    part = Part(share(task, folder / str(seed)), task.name, None, seed, 2)
+    part = Part(share([task], folder / str(seed))[0], task.name, None, seed, 2)
     subject = (part, model.name, model.kind, model.space.fixed)
     job = Explain(*subject, tuple(range(runs)), ("ruck", "permutation"), 1000, True)
     return job().tables()["saliency"]

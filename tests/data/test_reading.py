@@ -105,7 +105,7 @@ def test_a_bad_file_is_refused(tmp_path, content, message):
 def test_a_file_past_the_limit_is_refused_unread(tmp_path):
     with (tmp_path / "huge.csv").open("wb") as file:
         file.truncate(readers.MAX_BYTES + 1)
-    with pytest.raises(UserError, match="the limit is 2 GiB"):
+    with pytest.raises(UserError, match="the limit is 2,048 MiB"):
         read_table(tmp_path / "huge.csv")
 
 

@@ -1,9 +1,12 @@
+import os
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import loky
 import pytest
 
+from mlp_research import UserError
 from mlp_research.protocol.dispatch import Dispatcher
 
 
@@ -34,3 +37,16 @@ def test_no_worker_idles_for_want_of_a_like_job():
 def test_a_jobs_error_reaches_its_caller():
     with ThreadPoolExecutor(1) as worker, pytest.raises(ZeroDivisionError):
         Dispatcher([lambda: worker]).submit(lambda: 1 / 0, None).result(10)
+
+
+def test_a_dead_worker_is_replaced_and_its_job_repeated(tmp_path):
+    def die_twice():
+        (tmp_path / str(os.getpid())).touch()
+        return "done" if len(list(tmp_path.iterdir())) > 2 else os._exit(1)
+
+    dispatcher = Dispatcher([lambda: loky.ProcessPoolExecutor(1)])
+    assert dispatcher.submit(die_twice, None).result(60) == "done"
+    with pytest.raises(UserError, match="died 3 times"):
+        dispatcher.submit(lambda: os._exit(1), None).result(60)
+    for worker in dispatcher.stop():
+        worker.shutdown()
