@@ -57,9 +57,9 @@ def xor() -> None:
     """The 60 trainings of `xor-saliency` and all seven methods, once two workers have started."""
     plan = make_plan(read_study(find_study("xor-saliency")), OUT)
     [task], model, rows = plan.tasks, plan.protocol.models[0], []
-    with Workers(2, "tensorflow") as workers:
+    with Workers(2, "tensorflow") as workers, tempfile.TemporaryDirectory() as folder:
         time.sleep(15)
-        part = Part(workers.share(task), task.name, None, 0, 3)
+        part = Part(workers.share([task], Path(folder, "xor"))[0], task.name, None, 0, 3)
         job = Keep(part, model.name, model.kind, model.space.fixed)
         for state in ("first call", "second call"):
             started = time.perf_counter()

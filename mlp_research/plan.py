@@ -49,6 +49,12 @@ class Plan:
     protocol: Protocol
     gpus: list[Gpu]  # On which its networks train; none for the CPU.
     published: list[Published]
+    is_stack_given: bool
+
+    def with_stack(self, stack: int) -> "Plan":
+        tuning = self.protocol.tuning.model_copy(update={"stack": stack})
+        study = self.study | {"tuning": tuning.to_table()}
+        return replace(self, study=study, protocol=replace(self.protocol, tuning=tuning))
 
     @property
     def tasks(self) -> list[Task]:
@@ -87,8 +93,6 @@ def make_plan(table: Mapping[str, Any], base: Path, find: FindGpus = find_gpus) 
     tasks = [task for one in data for task in one.tasks]
     _check_suited(protocol, tasks)
     published = [_published(own, tasks) for own in study.published or []]
-    stack = protocol.tuning.stack or default_stack(protocol, tasks, gpus)
-    protocol = replace(protocol, tuning=protocol.tuning.model_copy(update={"stack": stack}))
     metrics = {task.metric.name for task in tasks}
     filled_study = study.to_table() | {
         "seeds": protocol.n_seeds,
@@ -100,7 +104,9 @@ def make_plan(table: Mapping[str, Any], base: Path, find: FindGpus = find_gpus) 
         **({"metric": metrics.pop()} if len(metrics) == 1 else {}),
         **({"saliency": protocol.saliency.to_table()} if protocol.saliency else {}),
     }
-    return Plan(filled_study, domain_name, domain, data, protocol, gpus, published)
+    stack = protocol.tuning.stack
+    plan = Plan(filled_study, domain_name, domain, data, protocol, gpus, published, bool(stack))
+    return plan.with_stack(stack or default_stack(protocol, tasks, gpus))
 
 
 def _protocol(study: StudyFile, domain: Domain, base: Path) -> Protocol:

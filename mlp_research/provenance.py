@@ -5,6 +5,8 @@ import hashlib
 import math
 import platform
 import uuid
+from collections import Counter
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -23,6 +25,7 @@ from mlp_research.study.schema import matches
 
 
 def make_manifest(plan: Plan) -> Manifest:
+    names = _source_names(plan)
     return Manifest(
         run_id=uuid.uuid4().hex,
         started=datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
@@ -31,7 +34,7 @@ def make_manifest(plan: Plan) -> Manifest:
         platform=f"{platform.system()} {platform.machine()}",
         versions=versions(plan.study["backend"]),
         device=" and ".join(sorted({gpu.name for gpu in plan.gpus})) or "cpu",
-        tasks=[_task_info(task, plan) for task in plan.tasks],
+        tasks=[_task_info(task, plan, names) for task in plan.tasks],
         models={
             model.name: ModelInfo(
                 words=model.kind.in_words(model.space.to_table()), is_network=model.kind.is_network
@@ -42,7 +45,17 @@ def make_manifest(plan: Plan) -> Manifest:
     )
 
 
-def _task_info(task: Task, plan: Plan) -> TaskInfo:
+def _source_names(plan: Plan) -> dict[str, str]:
+    """By reference. Files of the same name are numbered, so that each keeps its hash."""
+    labels = {s.reference: s.label for task in plan.tasks for s in task.problem.sources}
+    names, counts = {}, Counter[str]()
+    for reference, label in labels.items():
+        counts[label] += 1
+        names[reference] = label + f" ({counts[label]})" * (counts[label] > 1)
+    return names
+
+
+def _task_info(task: Task, plan: Plan, names: Mapping[str, str]) -> TaskInfo:
     problem, first, folds = task.problem, task.headline, task.splitter.outer(plan.protocol.seed)
     # A problem's own figures stand once, under its last split.
     is_last = task is [own for own in plan.tasks if own.problem is problem][-1]
@@ -80,7 +93,7 @@ def _task_info(task: Task, plan: Plan) -> TaskInfo:
         is_truth_table=task.splitter.is_truth_table,
         sources=[
             SourceInfo(
-                name=source.label,
+                name=names[source.reference],
                 sha256=source.sha256,
                 citation=source.card.citation if source.card else None,
                 development=bool(source.card and source.card.development),

@@ -16,7 +16,7 @@ from mlp_research.provenance import make_manifest
 from mlp_research.reporting.page import write_report
 from mlp_research.store.cache import FitCache
 from mlp_research.store.final import MODELS, final_models, write_final_models
-from mlp_research.store.folder import CACHE, claim, write_manifest
+from mlp_research.store.folder import CACHE, claim, read_manifest, write_manifest
 from mlp_research.store.manifest import Manifest
 from mlp_research.store.results import Results
 from mlp_research.store.sweep import write_journal
@@ -28,6 +28,10 @@ Where = Cluster | int | None  # A number of local workers, or None for the usual
 
 
 def carry_out(plan: Plan, folder: Path, where: Where, terminal: Terminal) -> Results:
+    if not plan.is_stack_given:
+        # A default depends on a GPU's free memory, so a folder keeps the one that it began with.
+        with contextlib.suppress(UserError):
+            plan = plan.with_stack(read_manifest(folder).study["tuning"]["stack"])
     with claim(folder, make_manifest(plan)) as manifest:
         terminal.introduce(manifest)
         with Tracker(folder, manifest) as tracker:
@@ -36,9 +40,10 @@ def carry_out(plan: Plan, folder: Path, where: Where, terminal: Terminal) -> Res
             write_report(results, plan.domain)
             tracker.log_files()
     if tracker.failure:
+        cause = str(tracker.failure).partition("\n")[0] or type(tracker.failure).__name__
         terminal.warn(
-            f"The results are saved, but MLflow failed: {str(tracker.failure).splitlines()[0]}\n"
-            "Run the same command again to log them."
+            f"The results are saved, but MLflow failed: {cause}\n"
+            "Once that is mended, run the same command again to log them."
         )
     return results
 

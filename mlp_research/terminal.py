@@ -38,7 +38,11 @@ class Terminal:
         for finding in manifest.findings or []:
             self.say(f"Audit: {finding}", "yellow")
         if manifest.device != "cpu":
-            self.say(f"Networks train on {manifest.device}.")
+            tuning = manifest.study["tuning"]
+            self.say(
+                f"Networks train on {manifest.device}, which has room for {tuning['stack']} "
+                f"trials at once; tuning.round_size is {tuning['round_size']}."
+            )
         elif manifest.networks and manifest.study["device"] == "auto" and has_driver():
             extra = cuda_extra(manifest.study["backend"])
             self.say(

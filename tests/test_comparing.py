@@ -38,7 +38,9 @@ def test_each_split_gets_its_test(study):
     tests = run.comparisons.set_index("task")
     assert tests["test"].tolist() == ["diebold_mariano", "bootstrap", "corrected_t"]
     predicted, observed = side_by_side(run, "study/time")
-    _, p = diebold_mariano_test(observed, predicted["linear"], predicted["tree"], harvey_adj=True)
+    _, p = diebold_mariano_test(
+        observed, predicted["linear"], predicted["tree"], harvey_adj=True, lags=6, horizon=7
+    )
     assert tests["p"]["study/time"] == pytest.approx(p)
     predicted, observed = side_by_side(run, "study/once")
     errors = np.square(predicted.sub(observed, axis=0).to_numpy())
@@ -85,3 +87,9 @@ def test_many_data_sets_are_ranked(study, runs, tmp_path):
     assert found.tests.empty
     assert "Over 8 data sets, linear has the best mean rank" in found.page.read_text()
     assert (tmp_path / "figures" / "critical_difference.pdf").exists()
+
+
+def test_a_fixed_test_set_is_never_counted_twice(study, runs):
+    data = dict.fromkeys(["source", "test_source"], str(runs / "tonnes.csv")) | {"target": "tonnes"}
+    with pytest.raises(mlp_research.UserError, match="as if that were new evidence"):
+        study("twice", data=data, split={"repeats": 2})

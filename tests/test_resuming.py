@@ -15,6 +15,9 @@ from mlflow import MlflowClient
 
 import mlp_research
 from mlp_research import UserError
+from mlp_research.plan import make_plan
+from mlp_research.provenance import make_manifest
+from mlp_research.store.folder import differences
 
 ROOT = Path(__file__).parents[1]
 posix = pytest.mark.skipif(os.name != "posix", reason="needs signals and resource limits")
@@ -155,7 +158,8 @@ def test_two_studies_start_together_on_a_new_store(study, tmp_path):
 def test_results_survive_a_tracking_server_and_reach_it_later(study, whole, runs, serve, tmp_path):
     def server(port=None):
         return serve(
-            "mlflow", "server", "--backend-store-uri", f"sqlite:///{runs}/mlflow.db", "--workers", 1,
+            "mlflow", "server", "--backend-store-uri", f"sqlite:///{runs}/mlflow.db",
+            "--workers", 1,
             "--artifacts-destination", tmp_path, "--host", "127.0.0.1", "--port", "{port}",
             port=port, cwd=tmp_path, env={"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"},
         ).wait()  # fmt: skip
@@ -178,3 +182,16 @@ def test_results_survive_a_tracking_server_and_reach_it_later(study, whole, runs
     model = json.loads((runs / "remote/mlflow.json").read_text())["model_uri"].partition("/")[2]
     assert list(tmp_path.glob(f"**/{model}/**/MLmodel"))
     assert list(tmp_path.glob("**/report.html"))
+
+
+def test_files_of_one_name_each_keep_their_hash(plots, tmp_path):
+    def manifest():
+        data = {"source": "a/t.csv", "test_source": "b/t.csv", "target": "tonnes"}
+        return make_manifest(make_plan({"name": "t", "data": data}, tmp_path))
+
+    for name, rows in [("a", plots[:200]), ("b", plots[200:])]:
+        (tmp_path / name).mkdir()
+        rows.to_csv(tmp_path / name / "t.csv", index=False)
+    before = manifest()
+    plots[:199].to_csv(tmp_path / "a" / "t.csv", index=False)
+    assert list(differences(before, manifest())) == ["the contents of t.csv"]

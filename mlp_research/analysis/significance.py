@@ -1,5 +1,6 @@
 """Paired tests of two models. A gain is positive where the first is the better."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Literal, Self
 
@@ -36,18 +37,30 @@ def corrected_t(gains: Array, test_to_train: float) -> Difference:
 
 
 def diebold_mariano(gains: Array, horizon: int) -> Difference:
-    """With Harvey, Leybourne and Newbold's correction, on the loss saved at each step in time."""
+    """With Harvey, Leybourne and Newbold's correction, on the loss saved at each step in time.
+
+    The correction is for as many lags as the variance takes in. For the horizon alone, a test of
+    ten steps would reject one true hypothesis in eight.
+    """
     from statsmodels.tsa.stattools import diebold_mariano_test
 
     n, gain, zeros = len(gains), float(gains.mean()), np.zeros(len(gains))
-    if n <= 2 * horizon + 2:
+    # Overlapping forecasts get twice their lags, since Newey and West's weights fall with the lag.
+    lags = math.ceil(n ** (1 / 3)) + 2 * (horizon - 1)
+    if n <= lags + 2:
         return Difference(gain)
     if not (spread := gains.std()):
         return _student(gain, 0.0, n)
     # The error does not depend on the mean. With a mean of 1 it is the statistic's reciprocal.
     shifted = (gains - gain) / spread + 1
     statistic, _ = diebold_mariano_test(
-        zeros, shifted, zeros, criterion=lambda _, loss: loss, harvey_adj=True, horizon=horizon
+        zeros,
+        shifted,
+        zeros,
+        criterion=lambda _, loss: loss,
+        harvey_adj=True,
+        lags=lags,
+        horizon=lags + 1,
     )
     return _student(gain, spread / statistic, n)
 
@@ -71,7 +84,8 @@ def paired_bootstrap(gain: float, resampled: Array, n_units: int) -> Difference:
     defined = resampled[np.isfinite(resampled)]
     if len(defined) < 2:
         return Difference(gain)
-    return _student(gain, float(defined.std(ddof=1)) * np.sqrt(n_units / (n_units - 1)), n_units)
+    # The square of the usual factor, which is too small for few units of unequal size.
+    return _student(gain, float(defined.std(ddof=1)) * n_units / (n_units - 1), n_units)
 
 
 def holm(p: Array) -> Array:

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from mlp_research.data.readers import Table
 from mlp_research.errors import UserError
+from mlp_research.study.section import Section
 
 T = TypeVar("T")
 DecimalMark = Literal[".", ","]
@@ -33,6 +34,14 @@ _YEAR_FIRST = rf"\d{{4}}([-/](0[1-9]|1[0-2])|[-/.]\d\d?[-/.]\d\d?{_CLOCK})"
 _YEAR_LAST = rf"\d\d?[-/.]\d\d?[-/.](\d{{4}}|\d\d){_CLOCK}"
 _NAMED_MONTH = rf"(\d\d?[-. ]+{_MONTH}[-, ]+(\d\d)?|{_MONTH}[- ](\d\d?,? )?\d\d)\d\d{_CLOCK}"
 _DATE = f"({_YEAR_FIRST}|{_YEAR_LAST}|{_NAMED_MONTH})"
+
+
+class Spelling(Section):
+    """The keys of `[data]` that settle what a table's file leaves open."""
+
+    sheet: str | None = None
+    decimal: DecimalMark | None = None
+    day_first: bool | None = None
 
 
 @dataclass(frozen=True)
@@ -209,9 +218,10 @@ def _without_gaps(column: pd.Series) -> pd.Series:
 
 
 def _bare(texts: pd.Series) -> pd.Series:
-    """Without the currency and percent signs that a spreadsheet's number format adds."""
+    """Without what a spreadsheet's number format adds: signs of units, and (5) or 5- for -5."""
     signs = f"[{_SPACES}]?[$€£¥%][{_SPACES}]?"
-    return texts.str.replace(signs, "", regex=True).str.replace("\N{MINUS SIGN}", "-")
+    plain = texts.str.replace(signs, "", regex=True).str.replace("\N{MINUS SIGN}", "-")
+    return plain.str.replace(r"^\(([^()]+)\)$|^([^-]+)-$", r"-\1\2", regex=True)
 
 
 def _spelt_as_number(texts: pd.Series, mark: str) -> pd.Series:
@@ -220,5 +230,8 @@ def _spelt_as_number(texts: pd.Series, mark: str) -> pd.Series:
 
 def _mostly(counts: pd.Series, fits: pd.Series) -> bool:
     """Whether the values that do not fit look like strays, not like labels among labels."""
-    share = counts[fits].sum() / counts.sum()
-    return bool(share >= 0.95 or (share >= 0.5 and fits.sum() > 3 * (~fits).sum()))
+    n_fit, n_other = counts[fits].sum(), counts[~fits].sum()
+    are_few = n_fit >= 19 * n_other or (n_other == 1 and n_fit > 3)
+    # A mark such as "<0.1" may well fill most of a column of measurements.
+    are_alike = fits.sum() > 3 * (~fits).sum() and (n_fit >= n_other or fits.sum() >= 10)
+    return bool(are_few or are_alike)

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from mlp_research.data.cells import Cells
+from mlp_research.data.readers import folded
 
 Kind = Literal["number", "category", "date"]
 
@@ -29,9 +30,9 @@ def describe_column(cells: Cells, name: str, kind: Kind) -> Column:
         return Column(name, kind)
     spellings: dict[str, str] = {}
     for label in cells.labels(name).value_counts().index:
-        folded = label.casefold()
+        plain = folded(label)
         # In short codes, such as the genotypes Aa and AA, case carries the meaning.
-        key = folded if len(label) > 2 or folded in _SHORT_WORDS else label
+        key = plain if len(label) > 2 or plain in _SHORT_WORDS else label
         spellings.setdefault(key, label)
     return Column(name, kind, sorted(spellings.values(), key=lambda s: (s.casefold(), s)))
 
@@ -57,8 +58,8 @@ def looks_like_id(cells: Cells, name: str, kind: Kind) -> bool:
 def read_category(cells: Cells, name: str, labels: Sequence[str]) -> pd.Categorical:
     """A column as a categorical of `labels` first, then of any labels that are new."""
     codes, found = pd.factorize(cells.labels(name))
-    spelling = {label.casefold(): label for label in labels} | {label: label for label in labels}
-    matched = [spelling.get(label) or spelling.get(label.casefold(), label) for label in found]
+    spelling = {folded(label): label for label in labels} | {label: label for label in labels}
+    matched = [spelling.get(label) or spelling.get(folded(label), label) for label in found]
     categories = pd.Index(list(dict.fromkeys([*labels, *matched])), dtype="str")
     positions = np.append(categories.get_indexer(matched), -1)
     return pd.Categorical.from_codes(positions[codes], categories)

@@ -1,10 +1,10 @@
 """The one reader of tables. It finds the header and the cells; `cells` says what they mean."""
 
 import csv
-import itertools
+import re
+import unicodedata
 import zipfile
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,17 +14,16 @@ import pyarrow.csv
 import pyarrow.parquet
 
 from mlp_research.data.arff import read_header
+from mlp_research.data.delimited import SAMPLE_LINES, header_position, read_body, read_text
 from mlp_research.data.idx import labels_name, read_images
 from mlp_research.errors import UserError, suggest
 
 MAX_BYTES = 2 * 2**30
 MAX_VALUES = MAX_BYTES // 8
 MAX_WORKBOOK_BYTES = 100 * 2**20  # Compressed, and slow to read.
-_BYTES_A_PART = 2**23
 _VALUES_A_PART = 2**21
+_TOTAL = r"(?i)((grand )?totals?|sum):?"
 _NO_ROWS = "has no data rows. It needs a header and rows below it."
-_DELIMITERS = "\t;,|"
-_SAMPLE_LINES = 200
 
 
 @dataclass(frozen=True)
@@ -44,7 +43,7 @@ class Table:
         """The column called `name`, whatever its padding or letter case."""
         if name in self.frame:
             return name
-        matches = [c for c in self.frame if c.casefold() == name.strip().casefold()]
+        matches = [c for c in self.frame if folded(c) == folded(name)]
         return matches[0] if len(matches) == 1 else None
 
     def require(self, name: str, role: str) -> str:
@@ -56,9 +55,20 @@ class Table:
         return found
 
 
+def folded(text: str) -> str:
+    """What is left of a name or a label without its case, padding and kinds of space."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
 def read_table(path: Path, sheet: str | None = None) -> Table:
     """Read delimited text, an Excel workbook, Parquet, ARFF or MNIST's images."""
     [table] = _read(path, sheet, in_parts=False)
+    for name, cells in table.frame.iloc[:, :2].items():
+        last = cells.iloc[-1]
+        if re.fullmatch(_TOTAL, str(last)) and (cells == last).sum() == 1:
+            raise UserError(
+                f"{path} ends in a row of totals ({last!r} in column {name!r}). Remove that row."
+            )
     return table
 
 
@@ -95,13 +105,13 @@ def _frames(path: Path, sheet: str | None, in_parts: bool) -> Iterator[pd.DataFr
         _check_size(path, size, MAX_WORKBOOK_BYTES)
         yield _read_workbook(path, sheet)
     elif suffix == ".arff":
-        yield from _read_body(path, *read_header(path), ",", in_parts, is_arff=True)
+        yield from read_body(path, *read_header(path), ",", in_parts, is_arff=True)
     elif labels_name(path.name):
         yield read_images(path, MAX_VALUES)
     elif suffix in {".xls", ".ods"}:
         raise UserError(f"{path}: save this workbook as .xlsx or CSV.")
     else:
-        yield from _read_text(path, in_parts)
+        yield from read_text(path, in_parts)
 
 
 def _check_size(path: Path, size: int, limit: int) -> None:
@@ -161,13 +171,6 @@ def _tidied(frame: pd.DataFrame, origin: str, keep_blank_rows: bool) -> pd.DataF
     return tidy
 
 
-def _header_position(rows: Sequence[Sequence[str]], width: int) -> int:
-    """The first row that is as wide as the table and mostly filled; titles are neither."""
-    filled = [sum(bool(cell.strip()) for cell in row[:width]) * (len(row) >= width) for row in rows]
-    most = max(filled, default=0)
-    return next((i for i, count in enumerate(filled) if count > most / 2), 0)
-
-
 def _read_workbook(path: Path, sheet: str | None) -> pd.DataFrame:
     sheets = pd.read_excel(
         path, sheet_name=None, engine="openpyxl", header=None, dtype=object, na_filter=False
@@ -183,77 +186,7 @@ def _read_workbook(path: Path, sheet: str | None) -> pd.DataFrame:
     if len(filled) > 1 and sheet not in filled:
         raise UserError(f"{path} has no sheet {sheet!r}. {suggest(str(sheet), filled)}")
     cells = filled[sheet] if sheet in filled else next(iter(filled.values()))
-    top = cells.head(_SAMPLE_LINES).astype("str").fillna("").to_numpy().tolist()
-    header = _header_position(top, cells.shape[1])
+    top = cells.head(SAMPLE_LINES).astype("str").fillna("").to_numpy().tolist()
+    header = header_position(top, cells.shape[1])
     body = cells.iloc[header + 1 :]
     return body.mask(body == "").infer_objects().set_axis(top[header], axis=1)
-
-
-def _read_text(path: Path, in_parts: bool) -> Iterator[pd.DataFrame]:
-    with path.open(encoding="utf-8-sig", newline="") as file:
-        lines = list(itertools.islice(file, _SAMPLE_LINES))
-    delimiter, width = _find_delimiter(lines)
-    reader = csv.reader(lines, delimiter=delimiter)
-    records = [(row, reader.line_num) for row in reader]
-    if not records:
-        return
-    header, n_lines = records[_header_position([row for row, _ in records], width)]
-    if not any(line.strip() for line in lines[n_lines:]):
-        return
-    # Some programs end the header, or every row but the header, with a spare delimiter.
-    header = [*header, ""][:width] if not any(header[width:]) else header
-    yield from _read_body(path, header, n_lines, delimiter, in_parts)
-
-
-def _read_body(
-    path: Path,
-    header: list[str],
-    n_skipped: int,
-    delimiter: str,
-    in_parts: bool,
-    is_arff: bool = False,
-) -> Iterator[pd.DataFrame]:
-    def judge(row: pyarrow.csv.InvalidRow) -> str:
-        is_comment = is_arff and row.text.startswith("%")
-        return "skip" if is_comment or not row.text.strip(f" {delimiter}") else "error"
-
-    positions = [str(i) for i in range(len(header))]
-    options = (
-        pyarrow.csv.ReadOptions(
-            skip_rows=n_skipped, column_names=positions, block_size=_BYTES_A_PART
-        ),
-        pyarrow.csv.ParseOptions(
-            delimiter=delimiter,
-            quote_char="'" if is_arff else '"',
-            escape_char=is_arff and "\\",
-            newlines_in_values=not is_arff,
-            invalid_row_handler=judge,
-        ),
-        pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(positions, pa.large_string())),
-    )
-    parts = (
-        pyarrow.csv.open_csv(path, *options) if in_parts else [pyarrow.csv.read_csv(path, *options)]
-    )
-    for cells in parts:
-        frame = cells.to_pandas().set_axis(header, axis=1)
-        if is_arff:
-            # Values may also be in double quotes or follow a space, and comments may hold commas.
-            frame = frame[~frame.iloc[:, 0].str.startswith("%")]
-            frame = frame.apply(lambda column: column.str.strip(" '\""))
-        frame.attrs["delimiter"] = delimiter
-        yield frame
-
-
-def _find_delimiter(lines: Sequence[str]) -> tuple[str, int]:
-    """The delimiter that gives the most rows one width, and that width.
-
-    `csv.Sniffer` is misled by titles and by decimal commas, the two cases that matter here.
-    """
-    best, most = (",", 1), 0
-    for delimiter in _DELIMITERS:
-        rows = csv.reader(lines, delimiter=delimiter)
-        widths = Counter(len(row) for row in rows if any(cell.strip() for cell in row))
-        width, count = max(widths.items(), key=lambda item: item[::-1], default=(1, 0))
-        if width > 1 and count > most:
-            best, most = (delimiter, width), count
-    return best

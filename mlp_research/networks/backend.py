@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 from unittest import mock
 
+from mlp_research.errors import UserError
 from mlp_research.identity import derive_seed
 from mlp_research.networks.environment import QUIET
 
@@ -38,8 +39,12 @@ ops = keras.ops
 # On a GPU, both would multiply float32 matrices with 10 bits of mantissa in place of 23.
 if keras.backend.backend() == "jax":
     sys.modules["jax"].config.update("jax_default_matmul_precision", "highest")
-else:
+elif keras.backend.backend() == "tensorflow":
     sys.modules["tensorflow"].config.experimental.enable_tensor_float_32_execution(False)
+else:
+    raise UserError(
+        f"Keras is set to {keras.backend.backend()}. Set KERAS_BACKEND to tensorflow or jax."
+    )
 
 
 def gpus() -> list[tuple[str, int]]:

@@ -124,7 +124,9 @@ class Trainer:
         averaged = ops.minimum(1.0, _AVERAGE_POWER / count) * is_moving
 
         new = State(state.fixed, [], [], [], [])
-        shared = (knobs.momentum, knobs.beta_2, is_moving, averaged)
+        # A member that stands still keeps its moments too, since it may yet be annealed.
+        betas = (ops.where(rate > 0, beta, 1.0) for beta in (knobs.momentum, knobs.beta_2))
+        shared = (*betas, is_moving, averaged)
         # Shaped to multiply a weight, for each number of axes that a weight has.
         n_axes = sorted({len(w.shape) for w in state.weights})
         spread = {n: [for_members(values, n) for values in shared] for n in n_axes}

@@ -20,7 +20,8 @@ from typing import Any, Self, TypeVar
 
 from mlp_research.errors import UserError
 from mlp_research.networks.devices import Gpu, find_gpus
-from mlp_research.protocol.jobs import Job, Outcome
+from mlp_research.protocol.jobs import Job
+from mlp_research.protocol.outcome import Outcome
 from mlp_research.protocol.sharing import Shared, share
 from mlp_research.protocol.workers import Workers
 

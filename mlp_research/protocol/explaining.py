@@ -14,7 +14,8 @@ from mlp_research.data.splits import Rows, Splitter
 from mlp_research.errors import DivergedError
 from mlp_research.identity import derive_seed
 from mlp_research.models.probing import Network
-from mlp_research.protocol.jobs import Job, Opened, Outcome
+from mlp_research.protocol.jobs import Job, Opened
+from mlp_research.protocol.outcome import Outcome
 
 _TWIN = "\0"  # Ends the name of a feature's noise twin.
 _N_PARTS = 4

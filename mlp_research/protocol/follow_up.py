@@ -10,7 +10,8 @@ import pandas as pd
 from mlp_research.analysis.noise import summarise
 from mlp_research.protocol.explaining import Explain
 from mlp_research.protocol.inspecting import Inspect
-from mlp_research.protocol.jobs import Job, Outcome, Score
+from mlp_research.protocol.jobs import Job, Score
+from mlp_research.protocol.outcome import Outcome
 from mlp_research.protocol.scheduler import Routine
 from mlp_research.study.schema import Saliency
 

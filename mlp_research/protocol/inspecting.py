@@ -8,7 +8,8 @@ import pandas as pd
 
 from mlp_research.data.dataset import Sample
 from mlp_research.models.base import Fitted
-from mlp_research.protocol.jobs import Job, Opened, Outcome
+from mlp_research.protocol.jobs import Job, Opened
+from mlp_research.protocol.outcome import Outcome
 
 MAX_UNITS = 40
 _GRID = 120

@@ -12,7 +12,8 @@ from mlp_research.errors import UserError
 from mlp_research.identity import derive_seed
 from mlp_research.models.base import Model
 from mlp_research.protocol import follow_up
-from mlp_research.protocol.jobs import Job, Keep, Outcome, Part, Score, Trace, Validate
+from mlp_research.protocol.jobs import Job, Keep, Part, Score, Trace, Validate
+from mlp_research.protocol.outcome import Outcome
 from mlp_research.protocol.scheduler import Routine
 from mlp_research.protocol.search import Trial, best_first, is_sweep, n_trials, search
 from mlp_research.protocol.sharing import Shared

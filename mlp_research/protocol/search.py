@@ -14,7 +14,7 @@ from optuna.trial import TrialState
 
 from mlp_research.analysis.metrics import Metric
 from mlp_research.models.base import Model
-from mlp_research.protocol.jobs import Outcome
+from mlp_research.protocol.outcome import Outcome
 from mlp_research.protocol.scheduler import Routine
 from mlp_research.study.schema import Tuning
 from mlp_research.study.space import Choices, Dimension, Params

@@ -20,7 +20,8 @@ from mlp_research.protocol.dispatch import Dispatcher
 from mlp_research.protocol.sharing import share
 
 if TYPE_CHECKING:
-    from mlp_research.protocol.jobs import Job, Outcome
+    from mlp_research.protocol.jobs import Job
+    from mlp_research.protocol.outcome import Outcome
 
 _BYTES_A_WORKER = 3 * 2**29
 _THREAD_COUNTS = [

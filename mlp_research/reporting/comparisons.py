@@ -139,4 +139,6 @@ def comparisons_table(tests: pd.DataFrame, notes: Sequence[str]) -> Table:
         "after Holm's correction over the rows of a task; the intervals are not corrected. "
         "Unclear does not mean equal."
     )
+    if (tests["test"] == "diebold_mariano").any():
+        caption += " A gain in time is over all periods' rows together, not a mean of the periods."
     return Table("comparisons", "Paired tests", " ".join([caption, *notes]), tests, shown)

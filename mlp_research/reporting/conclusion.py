@@ -59,9 +59,9 @@ def _how_surely(manifest: Manifest, board: pd.DataFrame, tests: pd.DataFrame) ->
     row, others = tests.loc[rival], tests.loc[ranked, "verdict"].drop(rival)
     half, sign = (row["high"] - row["low"]) / 2, np.sign(row["gain"]) or 1
     low, high = sorted([sign * row["low"], sign * row["high"]])
-    p = p_value(row["p_holm"])
+    p, pooled = p_value(row["p_holm"]), "Over all test rows, " * (row["test"] == "diebold_mariano")
     text = (
-        f" {row['model']} is {'ahead of' if sign > 0 else 'behind'} {rival} by "
+        f" {pooled}{row['model']} is {'ahead of' if sign > 0 else 'behind'} {rival} by "
         f"{rounded(abs(row['gain']), half)} (95% interval {interval(low, high, half)}), which is "
         f"{'not ' * (row['verdict'] == 'unclear')}significant "
         f"(corrected p {p if p.startswith('<') else f'= {p}'})."

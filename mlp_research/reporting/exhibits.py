@@ -37,13 +37,13 @@ class Table:
 
     def save(self, folder: Path) -> None:
         write_csv(self.data, folder / f"{self.name}.csv")
-        (folder / f"{self.name}.md").write_text(self._markdown(), encoding="utf-8")
+        (folder / f"{self.name}.md").write_text(self.markdown(), encoding="utf-8")
         (folder / f"{self.name}.tex").write_text(self._latex(), encoding="utf-8")
 
     def _rows(self) -> list[list[str]]:
         return [list(self.shown.columns), *self.shown.to_numpy().tolist()]
 
-    def _markdown(self) -> str:
+    def markdown(self) -> str:
         header, *body = ([escape_markdown(cell) for cell in row] for row in self._rows())
         rule = ["---:" if numeric else "---" for numeric in self.is_numeric]
         lines = [f"| {' | '.join(row)} |" for row in [header, rule, *body]]

@@ -20,6 +20,8 @@ _BEST_SHARE = 0.25
 
 
 def tuning_exhibits(results: Results) -> Iterator[Exhibit]:
+    if not results.fits["trials"].any():
+        return
     if len(shares := importances(results)):
         caption = (
             "How far the best quarter of the trials stand apart from the rest in each setting, as "
@@ -30,8 +32,7 @@ def tuning_exhibits(results: Results) -> Iterator[Exhibit]:
         shown = shares.assign(importance=shares["importance"].map("{:.2f}".format)).astype("str")
         shown = varying(shown.rename(columns=str.title))
         yield Table("importance", "Importance in numbers", "As in the figure.", shares, shown, 0)
-    if results.fits["trials"].any():
-        yield _chosen(results)
+    yield _chosen(results)
 
 
 def importances(results: Results) -> pd.DataFrame:

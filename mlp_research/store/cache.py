@@ -7,7 +7,8 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from pathlib import Path
 
-from mlp_research.protocol.jobs import Job, Outcome
+from mlp_research.protocol.jobs import Job
+from mlp_research.protocol.outcome import Outcome
 
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS outcomes (key TEXT PRIMARY KEY, facts TEXT);

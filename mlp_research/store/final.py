@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mlp_research.models.base import Fitted, Kind
-from mlp_research.protocol.jobs import FOR_MODEL
+from mlp_research.protocol.outcome import FOR_MODEL
 from mlp_research.store.manifest import Manifest
 from mlp_research.store.results import task_folder
 

@@ -43,7 +43,7 @@ def claim(folder: Path, wanted: Manifest) -> Iterator[Manifest]:
         raise UserError(f"Cannot write to {folder}: {error.strerror}. {_ELSEWHERE}") from None
     with lock, _explaining_a_full_disk(folder):
         if (folder / _MANIFEST).exists():
-            held = _read_manifest(folder)
+            held = read_manifest(folder)
             _check_continues(folder, held, wanted)
             yield wanted.model_copy(update={"run_id": held.run_id, "started": held.started})
         else:
@@ -52,7 +52,7 @@ def claim(folder: Path, wanted: Manifest) -> Iterator[Manifest]:
 
 
 def open_results(folder: Path) -> Results:
-    manifest = _read_manifest(folder)
+    manifest = read_manifest(folder)
     if not manifest.complete:
         raise UserError(f"{folder} is unfinished. Run its study again to resume it.")
     return Results(folder, manifest)
@@ -101,7 +101,7 @@ def differences(old: Manifest, new: Manifest) -> dict[str, tuple[Any, Any]]:
     return {key: (was.get(key), now.get(key)) for key in now | was if was.get(key) != now.get(key)}
 
 
-def _read_manifest(folder: Path) -> Manifest:
+def read_manifest(folder: Path) -> Manifest:
     try:
         stored = json.loads((folder / _MANIFEST).read_bytes())
         if stored["format_version"] > FORMAT_VERSION:

@@ -32,7 +32,7 @@ def open_experiment(runs: Path, name: str) -> tuple[Any, str]:
     from mlflow.exceptions import MlflowException
 
     for logger in ("mlflow", "alembic", "urllib3"):
-        logging.getLogger(logger).setLevel(logging.ERROR)
+        logging.getLogger(logger).setLevel(logging.CRITICAL)  # A failure is raised as well.
     uri = tracking_uri(runs)
     files = (runs / "mlartifacts").as_uri() if uri.startswith("sqlite") else None
     # MLflow creates a new database without a lock.
@@ -41,6 +41,11 @@ def open_experiment(runs: Path, name: str) -> tuple[Any, str]:
             _create(runs / "mlflow.db")
         client = MlflowClient(uri)
         if experiment := client.get_experiment_by_name(name):
+            if experiment.lifecycle_stage != "active":
+                raise UserError(
+                    f"its experiment {name!r} was deleted. Restore it with `mlflow experiments "
+                    f"restore -x {experiment.experiment_id}`, or clear it with `mlflow gc`."
+                )
             return client, experiment.experiment_id
         try:
             return client, client.create_experiment(name, files)

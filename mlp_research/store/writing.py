@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from mlp_research.protocol.jobs import FOR_RUN_FOLDER
 from mlp_research.protocol.nested import Evaluation
+from mlp_research.protocol.outcome import FOR_RUN_FOLDER
 from mlp_research.store.results import PLACE, PLACE_TYPES, own_file
 
 

@@ -40,11 +40,11 @@ def test_gains_without_spread_get_the_sign_test():
     assert corrected_t(np.zeros(5), 0.25).p == diebold_mariano(np.zeros(50), 1).p == 1
 
 
-@pytest.mark.parametrize("horizon", [1, 9])
-def test_diebold_mariano_equals_statsmodels_in_units_of_rmse(horizon):
+@pytest.mark.parametrize(("horizon", "lags"), [(1, 6), (9, 22)])
+def test_diebold_mariano_equals_statsmodels_in_units_of_rmse(horizon, lags):
     y, a, b = np.random.default_rng(0).normal(size=(3, 150)) * [[1], [0.5], [0.8]]
     ours = forecast_difference((a - y) ** 2, (b - y) ** 2, horizon, is_root=True)
-    statistic, p = diebold_mariano_test(y, b, a, harvey_adj=True, horizon=horizon)
+    statistic, p = diebold_mariano_test(y, b, a, harvey_adj=True, lags=lags, horizon=lags + 1)
     assert (ours.statistic, ours.p) == pytest.approx((statistic, p))
     assert ours.gain == pytest.approx(
         np.sqrt(np.mean((b - y) ** 2)) - np.sqrt(np.mean((a - y) ** 2))
@@ -96,9 +96,9 @@ def cross_validated(rng, n_repeats=1):
     return corrected_t(np.array(gains), 0.25).p
 
 
-def forecasts(rng, horizon):
+def forecasts(rng, horizon, n=300):
     """Errors that share a part, and that overlap as those of a longer lead do."""
-    shocks = rng.normal(size=(2, 300)) + rng.normal(size=300)
+    shocks = rng.normal(size=(2, n)) + rng.normal(size=n)
     losses = np.square(signal.lfilter(np.ones(horizon), 1, shocks))
     return forecast_difference(*losses, horizon, is_root=True).p
 
@@ -128,6 +128,7 @@ def many_data_sets(rng):
         ("5 folds, 4 repeats", lambda rng: cross_validated(rng, 4), 1000),
         ("forecasts at lead 1", lambda rng: forecasts(rng, 1), 2000),
         ("forecasts at lead 3", lambda rng: forecasts(rng, 3), 2000),
+        ("12 forecasts", lambda rng: forecasts(rng, 1, 12), 2000),
         ("McNemar", one_test_set, 2000),
         ("bootstrap of 15 groups", grouped_test_set, 400),
         ("12 data sets", many_data_sets, 400),

@@ -6,7 +6,7 @@ import pytest
 
 import mlp_research
 from mlp_research import UserError
-from mlp_research.data import readers
+from mlp_research.data import delimited, readers
 
 N = 600
 
@@ -39,7 +39,7 @@ def run(table, runs):
 
 @pytest.fixture(autouse=True)
 def small_parts(monkeypatch):
-    monkeypatch.setattr(readers, "_BYTES_A_PART", 2048)
+    monkeypatch.setattr(delimited, "_BYTES_A_PART", 2048)
     monkeypatch.setattr(readers, "_VALUES_A_PART", 400)
 
 

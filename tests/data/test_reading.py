@@ -91,6 +91,7 @@ def test_other_formats_give_the_same(tmp_path, clean):
         (b"", "no data rows"),
         (b"a,b\n", "no data rows"),
         (b"a,b\n,\n", "no data rows"),
+        (b"a,b\nx,2\ny,3\nTotal,5\n", "row of totals"),
         (b"a,a\n1,2\n", "two columns named 'a'"),
         (b"a,b\n1,2\n3,4\n5,6,7\n", "Expected 2 columns, got 3"),
         ("a,b\n1,é\n".encode("latin-1"), "not UTF-8"),
@@ -114,6 +115,19 @@ def test_a_stray_word_does_not_turn_numbers_into_a_category():
     assert cells.kind("x") == "number"
     with pytest.raises(UserError, match="data row 31: 'twelve' is not a number"):
         cells.numbers("x")
+
+
+@pytest.mark.parametrize(
+    "values", [[*"1212121", "two"], ["<0.1"] * 40 + [f"0.{i}" for i in range(11, 29)]]
+)
+def test_neither_few_values_nor_many_marks_hide_a_column_of_numbers(values):
+    assert column(values).kind("x") == "number"
+
+
+def test_an_accountants_negatives_and_a_web_pages_spaces():
+    assert column(["(1.5)", "2.5-", "$3"]).numbers("x").tolist() == [-1.5, -2.5, 3]
+    labels = column(["sandy loam", "sandy loam", "sandy\xa0loam"])
+    assert describe_column(labels, "x", "category").labels == ["sandy loam"]
 
 
 def test_ambiguous_spellings_are_never_guessed():

@@ -10,7 +10,7 @@ import pytest
 from mlp_research.analysis.metrics import REGRESSION
 from mlp_research.models import KINDS
 from mlp_research.models.base import Model
-from mlp_research.protocol.jobs import Outcome
+from mlp_research.protocol.outcome import Outcome
 from mlp_research.protocol.scheduler import run_all
 from mlp_research.protocol.search import best_first, search
 from mlp_research.study.schema import Tuning

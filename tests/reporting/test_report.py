@@ -90,7 +90,7 @@ def test_the_tests_follow_from_the_fold_scores(run):
         assert row["gain"] == pytest.approx((scores[rival] - scores["net"]).mean())
         assert row["p"] == pytest.approx(2 * stats.t.sf(abs(plain.statistic) / 1.5, 4))
     assert tests["p_holm"].min() == pytest.approx(2 * tests["p"].min())
-    assert tests["verdict"]["constant"] == "better"
+    assert ((tests["verdict"] == "unclear") == (tests["p_holm"] >= 0.05)).all()
 
 
 def test_the_page_is_offline_and_in_order(run):
@@ -146,8 +146,8 @@ def test_the_latex_compiles(run, tmp_path):
     tables = "".join(
         rf"\input{{{name}}}" for name in ["long", "tables/leaderboard", "tables/saliency"]
     )
-    bare = rf"\documentclass{{article}}\usepackage{{booktabs}}\begin{{document}}{tables}\end{{document}}"
-    (folder / "bare.tex").write_text(bare)
+    preamble = r"\documentclass{article}\usepackage{booktabs}\begin{document}"
+    (folder / "bare.tex").write_text(preamble + tables + r"\end{document}")
     pdflatex = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error"]
     report = [*pdflatex, "report"]
     for command in ([*pdflatex, "bare"], report, ["bibtex", "report"], report, report):

@@ -83,7 +83,8 @@ def read_records(
         check_climate(months, place, reading, is_unit_known)
         sites = latitudes[own.index].dropna()
         yield Record(
-            station.replace("/", "-"),  # A slash parts a task's name.
+            # A slash parts a task's name, and a spreadsheet would run one that starts with a sign.
+            station.replace("/", "-").lstrip("=+-@") or "station",
             place,
             float(sites.iloc[-1]) if len(sites) else None,
             months if predictors is None else months.join(predictors),

@@ -4,8 +4,8 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
-from mlp_research.data.cells import DecimalMark
-from mlp_research.study.section import OneOrMore, Section
+from mlp_research.data.cells import Spelling
+from mlp_research.study.section import OneOrMore
 
 IndexName = Literal["spei", "spi"]
 Role = Literal[
@@ -19,7 +19,7 @@ Months = Annotated[
 ]
 
 
-class Reading(Section):
+class Reading(Spelling):
     """How to read station files, and which index to make of them."""
 
     index: IndexName = "spei"
@@ -32,9 +32,6 @@ class Reading(Section):
     temperature_unit: Literal["C", "F", "K"] | None = None
     missing: OneOrMore[float] = Field(default_factory=list)
     predictors: OneOrMore[str] = Field(default_factory=list)
-    sheet: str | None = None
-    decimal: DecimalMark | None = None
-    day_first: bool | None = None
 
 
 class DroughtSpec(Reading):

@@ -1,8 +1,7 @@
 """From a `[data]` table to problems: which columns are features, and of what type."""
 
-import contextlib
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -14,13 +13,13 @@ from mlp_research.data.columns import (
     Column,
     Kind,
     describe_column,
-    is_named_like_id,
     looks_like_id,
     read_category,
     read_features,
 )
 from mlp_research.data.generators import find_generator
 from mlp_research.data.sources import Source, generated, locate
+from mlp_research.domains.table import left_out
 from mlp_research.domains.table.problem import Loaded, TableProblem
 from mlp_research.domains.table.spec import TableSpec
 from mlp_research.domains.table.target import Target
@@ -63,7 +62,7 @@ def load_cells(
     """
     spec = _with_real_names(spec, tables[0])
     targets = [Target.infer(tables, name, spec) for name in spec.target]
-    copies = _copies(spec, tables[0], targets)
+    copies = left_out.find_copies(spec, tables[0], targets)
     spec = spec.model_copy(update={"drop": list(dict.fromkeys([*spec.drop, *copies]))})
     columns, ids = _choose_features(spec, tables[0], splits)
     orders = {tables[0].day_order(column.name) for column in columns if column.kind == "date"} - {
@@ -88,8 +87,8 @@ def load_cells(
         _stack([_split_columns(cells, splits) for cells in tables]),
         len(tables[0].table.frame),
         _notes(spec, columns),
-        _aside(spec, tables[0]),
-        list(_findings(spec, tables[0], columns, copies)),
+        left_out.read_aside(spec, tables[0]),
+        list(left_out.findings(spec, tables[0], columns, copies)),
     )
     return loaded, [(t, np.concatenate([t.read(cells) for cells in tables])) for t in targets]
 
@@ -133,60 +132,6 @@ def _choose_features(
     return columns, ids
 
 
-def _aside(spec: TableSpec, cells: Cells) -> pd.DataFrame:
-    """The columns that were left out, as dates or else as the codes of their labels."""
-    columns = {}
-    for name in filter(None, [spec.id, *spec.drop]):
-        codes = pd.factorize(cells.labels(name))[0]
-        columns[name] = pd.Series(codes, dtype="Int64").mask(codes < 0)
-        # A column may have been dropped for being untidy.
-        with contextlib.suppress(UserError):
-            if cells.kind(name) == "date":
-                columns[name] = cells.dates(name)
-    return pd.DataFrame(columns, index=cells.table.frame.index)
-
-
-def _copies(spec: TableSpec, cells: Cells, targets: Sequence[Target]) -> list[str]:
-    """The columns that say in every row just what a target says, unless they were asked for."""
-    frame = cells.table.frame
-    if spec.truth_table:
-        return []
-    found = []
-    for target in (frame[target.name] for target in targets):
-        known = target.notna() & (target != "")
-        first = _plain(str(target[known].iloc[0]))
-        # One row rules out nearly all columns at no cost.
-        for name in (name for name in frame if name not in {*spec.target, *spec.types}):
-            if _plain(str(frame[name].iloc[known.argmax()])) == first:
-                pairs = frame.loc[known, [name, target.name]].drop_duplicates().astype("str")
-                found += [name] * all(
-                    _plain(a) == _plain(b) for a, b in pairs.fillna("").to_numpy()
-                )
-    return list(dict.fromkeys(found))
-
-
-def _plain(cell: str) -> str:
-    return cell.lower().removesuffix(".0")
-
-
-def _findings(
-    spec: TableSpec, cells: Cells, columns: Sequence[Column], copies: Sequence[str]
-) -> Iterator[str]:
-    for name in copies:
-        yield (
-            f"The column {name!r} is a copy of the target, which would be a leak, so it was left "
-            "out. To use it all the same, give it a type in data.types."
-        )
-    for column in (column for column in columns if is_named_like_id(column.name) or column.labels):
-        if looks_like_id(cells, column.name, column.kind):
-            yield (
-                f"The feature {column.name!r} looks like an id. Ids often encode order or origin, "
-                "which new rows will not share. Add it to data.drop unless it is a measurement."
-            )
-    if spec.id:
-        yield f"The id column {spec.id!r} was left out of the features."
-
-
 def _split_columns(cells: Cells, splits: Sequence[SplitSpec]) -> pd.DataFrame:
     columns = {}
     for split in sorted(splits, key=lambda split: split.method == "time"):
@@ -218,6 +163,6 @@ def _notes(spec: TableSpec, columns: Sequence[Column]) -> list[str]:
         names = [column.name for column in columns if column.kind == kind]
         plural = {"number": "Numbers", "category": "Categories", "date": "Dates"}[kind]
         notes.append(f"{plural} ({count}): {', '.join(names[:8])}{', ...' if count > 8 else '.'}")
-    if left_out := list(dict.fromkeys(filter(None, [spec.id, *spec.drop]))):
-        notes.append(f"Left out as ids or by request: {', '.join(left_out)}.")
+    if unused := list(dict.fromkeys(filter(None, [spec.id, *spec.drop]))):
+        notes.append(f"Left out as ids or by request: {', '.join(unused)}.")
     return notes

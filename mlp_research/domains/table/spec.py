@@ -4,12 +4,12 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from mlp_research.data.cells import DecimalMark
+from mlp_research.data.cells import Spelling
 from mlp_research.data.columns import Kind
-from mlp_research.study.section import OneOrMore, Section
+from mlp_research.study.section import OneOrMore
 
 
-class TableSpec(Section):
+class TableSpec(Spelling):
     kind: Literal["table"] = "table"
     source: str | dict[str, Any]  # A table names a generator.
     target: OneOrMore[str] = Field(min_length=1)
@@ -20,7 +20,4 @@ class TableSpec(Section):
     drop: OneOrMore[str] = Field(default_factory=list)
     test_source: str | None = None
     submission: str | None = None
-    sheet: str | None = None
-    decimal: DecimalMark | None = None
-    day_first: bool | None = None
     types: dict[str, Kind] = Field(default_factory=dict)

@@ -26,6 +26,11 @@ def make_splitter(
             )
     if is_test is not None and (is_test.all() or not is_test.any()):
         raise UserError("data.source and data.test_source both need rows with a target.")
+    if is_test is not None and (spec.repeats or 1) > 1:
+        raise UserError(
+            "split.repeats would score data.test_source several times, as if that were new "
+            "evidence. Remove it; `seeds` repeats the training."
+        )
     units, first_test_unit = np.arange(len(columns)), None
     if spec.method == "time":
         times = columns[spec.column] if spec.column else columns.index.to_series()

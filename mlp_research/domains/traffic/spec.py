@@ -4,12 +4,12 @@ from typing import Literal
 
 from pydantic import Field
 
-from mlp_research.data.cells import DecimalMark
+from mlp_research.data.cells import Spelling
 from mlp_research.data.columns import Kind
-from mlp_research.study.section import OneOrMore, Section
+from mlp_research.study.section import OneOrMore
 
 
-class TrafficSpec(Section):
+class TrafficSpec(Spelling):
     kind: Literal["traffic"] = "traffic"
     source: str
     test_source: str | None = None
@@ -23,7 +23,4 @@ class TrafficSpec(Section):
     timeout: float | None = None
     idle_timeout: float | None = None
     activity_timeout: float | None = None
-    sheet: str | None = None
-    decimal: DecimalMark | None = None
-    day_first: bool | None = None
     types: dict[str, Kind] = Field(default_factory=dict)

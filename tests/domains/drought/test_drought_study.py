@@ -51,8 +51,8 @@ def test_tasks_models_and_rows(study, both):
 
 def test_the_report_leads_with_skill_and_admits_there_is_none(study):
     page = (study.folder / "report.html").read_text(encoding="utf-8")
-    assert page.index("So no skill is shown") < page.index("<h2>")
-    assert page.index("<h2>Skill against the known window") == page.index("<h2>")
+    assert page.index("So no skill is shown") < page.index("<h2")
+    assert '<h2 id="part-1">Skill against the known window' in page
     for name in ("skill", "forecast_observed", "index"):
         assert (study.folder / "figures" / f"{name}.png").stat().st_size > 10_000
     events = pd.read_csv(study.folder / "tables" / "drought_events.csv")
@@ -61,9 +61,9 @@ def test_the_report_leads_with_skill_and_admits_there_is_none(study):
     [row] = tests.query("task == 'Chitral/spei_6/lead_2' and against == 'ar'").itertuples()
     own = study.predictions.query("task == @row.task").groupby("model")
     mlp, ar = own.get_group("mlp"), own.get_group("ar")
-    _, p = diebold_mariano_test(
-        mlp["observed"], mlp["predicted"], ar["predicted"], harvey_adj=True, horizon=2
-    )
+    lags = int(np.ceil(len(mlp) ** (1 / 3))) + 2
+    forecasts = mlp["observed"], mlp["predicted"], ar["predicted"]
+    _, p = diebold_mariano_test(*forecasts, harvey_adj=True, lags=lags, horizon=lags + 1)
     assert row.p == pytest.approx(p)
     family = tests.query("against == 'sarima'")
     np.testing.assert_allclose(family["p_holm"], multipletests(family["p"], method="holm")[1])

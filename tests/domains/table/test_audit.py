@@ -49,12 +49,11 @@ def test_the_default_split_keeps_duplicates_together_and_a_users_is_only_reporte
     assert "identical features" in finding
     [task] = audit.plan.tasks
     assert not task.splitter.spec.group_duplicates
-    is_seen = [
-        table.iloc[fold.test]["a"].astype(str).add(table.iloc[fold.test]["b"].astype(str))
-        .isin(table.iloc[fold.train]["a"].astype(str).add(table.iloc[fold.train]["b"].astype(str)))
-        for fold in task.splitter.outer(0)
-    ]  # fmt: skip
-    assert f"{sum(map(sum, is_seen))} of 500" in finding
+    keys = pd.factorize(pd.MultiIndex.from_frame(table[["a", "b"]]))[0]
+    n_seen = sum(
+        key in keys[fold.train] for fold in task.splitter.outer(0) for key in keys[fold.test]
+    )
+    assert f"{n_seen} of 500" in finding
 
 
 def test_an_exact_copy_of_the_target_is_left_out_unless_it_is_asked_for(audit):
