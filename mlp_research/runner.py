@@ -6,6 +6,7 @@ import uuid
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from mlp_research.errors import UserError
 from mlp_research.plan import Plan
 from mlp_research.protocol.cluster import Cluster, Needs
 from mlp_research.protocol.nested import Entry, Evaluation, entries, evaluate, n_steps

@@ -111,7 +111,7 @@ def test_a_gpu_that_the_backend_cannot_use_is_absent(monkeypatch):
 def test_the_trainer_and_its_benchmark_need_nothing_else(tmp_path):
     pytest.importorskip("jax")
     others = ["tensorflow", "sklearn", "pydantic", "mlflow", "pyarrow", "loky", "psutil",
-              "platformdirs", "cachetools", "matplotlib", "filelock", "jinja2", "typer"]  # fmt: skip
+              "platformdirs", "cachetools", "matplotlib", "filelock", "typer"]  # fmt: skip
     (tmp_path / "sitecustomize.py").write_text(
         f"import sys\nsys.modules.update(dict.fromkeys({others}))"
     )

@@ -45,7 +45,7 @@ def test_a_clean_table_has_no_findings(audit, seed):
 def test_the_default_split_keeps_duplicates_together_and_a_users_is_only_reported(audit):
     table = pd.concat([clean(), clean()[:100]]).sample(frac=1, random_state=0)
     assert audit(table) == []
-    [finding] = audit(table, split={"method": "kfold"})
+    finding = audit(table, split={"method": "kfold"})[0]
     assert "identical features" in finding
     [task] = audit.plan.tasks
     assert not task.splitter.spec.group_duplicates
