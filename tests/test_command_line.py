@@ -88,6 +88,8 @@ def test_predict_reads_a_new_file_in_any_column_order(home, first):
     assert (out["predicted"] == source[TARGET]).mean() > 0.93
     run = mlp_research.load(home / "runs" / "plots")
     np.testing.assert_allclose(run.predict(source)["p_good"], out["p_good"], atol=1e-6)
+    many = run.predict(pd.concat([source] * 70))["p_good"]  # Enough to be compiled for.
+    np.testing.assert_allclose(many, np.tile(out["p_good"], 70), atol=1e-5)
     assert not np.allclose(run.predict(source, model="linear")["p_good"], out["p_good"])
     with pytest.raises(mlp_research.UserError, match="no column 'rain'"):
         run.predict(source.drop(columns="rain"))

@@ -28,6 +28,7 @@ _NUMBER = {
     rf"|[{mark}][0-9]+)([eE][+-]?[0-9]+)?"
     for mark, other in (".,", ",.")
 }
+_DECIMAL = r"-?\d+\.(\d\d?|\d{4,})"  # Which no thousands separator could give.
 _CLOCK = r"(,?[ T]\d{1,2}:\d\d.*)?"
 _MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[A-Za-z]*\.?"
 _YEAR_FIRST = rf"\d{{4}}([-/](0[1-9]|1[0-2])|[-/.]\d\d?[-/.]\d\d?{_CLOCK})"
@@ -134,6 +135,8 @@ class Cells:
         columns = [c for _, c in self.table.frame.items() if c.dtype.kind == "O"]
         texts = pd.concat([pd.Series([], dtype="str"), *(c.head(n_rows) for c in columns)])
         texts = texts[texts.str.contains("[.,]")]
+        if not texts.str.contains(",", regex=False).any() and (texts.str.fullmatch(_DECIMAL)).any():
+            return "."  # The usual case, at a fraction of the cost.
         point, comma = _spelt_as_number(texts, "."), _spelt_as_number(texts, ",")
         n_point, n_comma = (point & ~comma).sum(), (comma & ~point).sum()
         if n_point != n_comma:

@@ -1,5 +1,6 @@
 """A fitted MLP ensemble: fresh from its stack, or loaded from a `.keras` file."""
 
+import functools
 import json
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -17,12 +18,14 @@ from mlp_research.models.base import Fitted
 from mlp_research.models.probing import Network
 from mlp_research.networks import derivatives
 from mlp_research.networks.architecture import Architecture, Weights
-from mlp_research.networks.export import apply_model, build_model, load_model
+from mlp_research.networks.export import apply_model, build_model, compiled_model, load_model
 from mlp_research.networks.stack import Snapshot, make_table
 from mlp_research.networks.trainer import Table
 
 _ROWS_A_PASS = 2**14
 _ROWS_A_BLOCK = 64
+_ROWS_A_CALL = 2**11  # Few enough for the activations to stay in the cache.
+_WORTH_COMPILING = 2**14
 
 
 @dataclass(frozen=True)
@@ -110,7 +113,7 @@ class Detached:
 
         def encode_and_predict(part: Rows) -> Array:
             # The last bits of a product depend on how its rows fall into blocks.
-            whole = np.resize(part, -(-len(part) // _ROWS_A_BLOCK) * _ROWS_A_BLOCK)
+            whole = _filled(part, _ROWS_A_BLOCK)
             table = make_table(self.encoder.transform(features, whole), np.empty(0))
             return _mean_output(snapshot, table, np.arange(len(whole)), self.scale)[: len(part)]
 
@@ -130,9 +133,15 @@ class StoredEnsemble(Fitted):
         return cls(encoder, load_model(folder / "network.keras"), facts["target_centre"])
 
     def predict(self, features: pd.DataFrame, rows: Rows) -> Array:
-        outputs = _in_passes(
-            lambda part: apply_model(self.model, self.encoder.transform(features, part)), rows
-        ).astype(float)
+        def encode_and_predict(part: Rows) -> Array:
+            if len(rows) < _WORTH_COMPILING:
+                return apply_model(self.model, self.encoder.transform(features, part))
+            encoded = self.encoder.transform(features, _filled(part, _ROWS_A_CALL))
+            starts = range(0, len(part), _ROWS_A_CALL)
+            calls = [self._compiled(encoded.rows(slice(i, i + _ROWS_A_CALL))) for i in starts]
+            return np.concatenate(calls)[: len(part)]
+
+        outputs = _in_passes(encode_and_predict, rows).astype(float)
         return outputs if outputs.shape[1] > 1 else outputs[:, 0] + self.centre
 
     def save(self, folder: Path) -> None:
@@ -142,6 +151,15 @@ class StoredEnsemble(Fitted):
 
     def network(self) -> Network:
         return Network(derivatives.of_model(self.model), self.encoder, self.centre)
+
+    @functools.cached_property
+    def _compiled(self) -> Callable[[Encoded], Array]:
+        return compiled_model(self.model)
+
+
+def _filled(rows: Rows, block: int) -> Rows:
+    """Repeated up to a multiple of `block`."""
+    return np.resize(rows, -(-len(rows) // block) * block)
 
 
 def _mean_output(snapshot: Snapshot, table: Table, rows: Rows, scale: float) -> Array:

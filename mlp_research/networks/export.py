@@ -1,6 +1,6 @@
 """A trained ensemble as an ordinary Keras model, which loads without this package."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from mlp_research.data.encoding import Encoded
 from mlp_research.errors import UserError
 from mlp_research.networks.architecture import Architecture, Weights
-from mlp_research.networks.backend import Tensor, keras, ops
+from mlp_research.networks.backend import Tensor, jit, keras, ops
 from mlp_research.networks.layers import WAVE_HEIGHT, wave
 from mlp_research.networks.stack import Floats
 
@@ -42,6 +42,14 @@ def load_model(path: Path) -> keras.Model:
 
 def apply_model(model: keras.Model, encoded: Encoded) -> Floats:
     return ops.convert_to_numpy(model({name: getattr(encoded, name) for name in model.input}))
+
+
+def compiled_model(model: keras.Model) -> Callable[[Encoded], Floats]:
+    """As `apply_model` but several times faster, for inputs that all have one number of rows."""
+    call = jit(lambda inputs: model(inputs), model.name)
+    return lambda encoded: ops.convert_to_numpy(
+        call({name: ops.convert_to_tensor(getattr(encoded, name)) for name in model.input})
+    )
 
 
 def _member(network: Architecture, w: Weights, inputs: dict[str, Tensor]) -> Tensor:

@@ -89,10 +89,8 @@ def tuning_history(results: Results) -> Figure:
             values = rows.pivot(index="trial", columns=["repeat", "fold"], values="value")
             best = values.cummax() if task.tuned_metric.higher_is_better else values.cummin()
             mean = best.ffill().mean(axis=1, skipna=False)
-            marker = "." if len(mean) <= 40 else ""
-            ax.step(
-                mean.index + 1, mean, marker, ls="-", where="post", c=colour[model], label=model
-            )
+            style = ".-" if len(mean) <= 40 else "-"
+            ax.step(mean.index + 1, mean, style, where="post", c=colour[model], label=model)
         ax.set(xlabel="Trials", ylabel=task.tuned_metric.label, title=task_title(task))
         ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     shared_legend(drawing, axes)
