@@ -44,10 +44,8 @@ def beside_rivals(results: Results, board: pd.DataFrame, tests: pd.DataFrame) ->
                 "model", key=lambda m: m.isin(manifest.networks), kind="stable"
             ).iloc[0]
             row["Best rival"] = f"{rounded(rival['mean'], spread(own))} ({rival['model']})"
-            place = own["model"].tolist().index
-            row["Ahead"] = (
-                min(first, rival["model"], key=place) * (ours["mean"] != rival["mean"]) or "tie"
-            )
+            ahead = min(ours, rival, key=lambda model: model.name)  # The board's order.
+            row["Ahead"] = "tie" if ours["mean"] == rival["mean"] else ahead["model"]
             if (key := (task.name, rival["model"])) in tests.index:
                 row["Corrected p"] = p_value(tests["p_holm"][key])
         for name in dict.fromkeys(figure.metric for figure in task.published):

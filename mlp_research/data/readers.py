@@ -96,13 +96,13 @@ def _read(path: Path, sheet: str | None, in_parts: bool) -> Iterator[Table]:
 
 
 def _frames(path: Path, sheet: str | None, in_parts: bool) -> Iterator[pd.DataFrame]:
-    suffix, size = path.suffix.lower(), path.stat().st_size
+    suffix = path.suffix.lower()
     if not in_parts:
-        _check_size(path, size, MAX_BYTES)
+        check_size(path, MAX_BYTES)
     if suffix in {".parquet", ".pq"}:
         yield from _read_parquet(path, in_parts)
     elif suffix in {".xlsx", ".xlsm"}:
-        _check_size(path, size, MAX_WORKBOOK_BYTES)
+        check_size(path, MAX_WORKBOOK_BYTES)
         yield _read_workbook(path, sheet)
     elif suffix == ".arff":
         yield from read_body(path, *read_header(path), ",", in_parts, is_arff=True)
@@ -114,11 +114,11 @@ def _frames(path: Path, sheet: str | None, in_parts: bool) -> Iterator[pd.DataFr
         yield from read_text(path, in_parts)
 
 
-def _check_size(path: Path, size: int, limit: int) -> None:
-    if size > limit:
+def check_size(path: Path, limit: int) -> None:
+    if (size := path.stat().st_size) > limit:
         raise UserError(
             f"{path} holds {size / 2**20:,.0f} MiB and the limit is {limit / 2**20:,.0f} MiB. "
-            f"Use a sample of its rows{', or save it as CSV' * (limit < MAX_BYTES)}."
+            f"Use a part of it{', or save it as CSV' * (limit == MAX_WORKBOOK_BYTES)}."
         )
 
 

@@ -52,7 +52,7 @@ def leaderboard_table(results: Results, board: pd.DataFrame) -> Table:
     """With any published figures below the measured ones of their task."""
     manifest = results.manifest
     labels = {metric.name: metric.label for task in manifest.tasks for metric in task.metrics}
-    is_one_metric = board["metric"].nunique() == 1
+    is_one_metric, has_intervals = board["metric"].nunique() == 1, board["low"].notna().any()
     errors = results.scores.groupby(["task", "metric", "model"])["value"].std()
     errors = errors.groupby(["task", "metric"]).median().to_dict()
     boards, sources = dict(iter(board.groupby("task"))), _sources(manifest)
@@ -79,7 +79,7 @@ def leaderboard_table(results: Results, board: pd.DataFrame) -> Table:
                 cells[labels[leading]] = texts[leading]
             else:
                 cells |= {"Metric": labels[leading], "Score": texts[leading]}
-            if own["low"].notna().any():
+            if has_intervals:
                 cells["95% interval"] = interval(row["low"], row["high"], spreads[leading])
             cells |= {label: texts[name] for name, label in labels.items() if label not in cells}
             if not is_quoted:

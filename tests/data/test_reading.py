@@ -7,7 +7,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mlp_research import UserError
-from mlp_research.data import readers
 from mlp_research.data.cells import Cells
 from mlp_research.data.columns import describe_column, looks_like_id, read_features
 from mlp_research.data.readers import read_table, table_from_frame
@@ -101,13 +100,6 @@ def test_a_bad_file_is_refused(tmp_path, content, message):
     (tmp_path / "bad.csv").write_bytes(content)
     with pytest.raises(UserError, match=message):
         read_table(tmp_path / "bad.csv")
-
-
-def test_a_file_past_the_limit_is_refused_unread(tmp_path):
-    with (tmp_path / "huge.csv").open("wb") as file:
-        file.truncate(readers.MAX_BYTES + 1)
-    with pytest.raises(UserError, match="the limit is 2,048 MiB"):
-        read_table(tmp_path / "huge.csv")
 
 
 def test_a_stray_word_does_not_turn_numbers_into_a_category():

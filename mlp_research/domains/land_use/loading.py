@@ -20,7 +20,7 @@ from mlp_research.domains.land_use.legend import NODATA, Entries, check_entries,
 from mlp_research.domains.land_use.maps import read_maps
 from mlp_research.domains.land_use.markov import transition_matrix
 from mlp_research.domains.land_use.problem import LandUseProblem, Setting, Stage
-from mlp_research.domains.land_use.rasters import Raster
+from mlp_research.domains.land_use.rasters import MAX_RASTER_BYTES, Raster
 from mlp_research.domains.land_use.spec import LandUseSpec
 from mlp_research.errors import UserError
 
@@ -127,7 +127,7 @@ class _Loader:
 
     def _source(self, reference: str) -> Source:
         if reference not in self.sources:
-            self.sources[reference] = locate(reference, self._base)
+            self.sources[reference] = locate(reference, self._base, MAX_RASTER_BYTES)
         return self.sources[reference]
 
     def _raster(self, reference: str, grid: Grid) -> Raster:

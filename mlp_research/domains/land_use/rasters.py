@@ -21,6 +21,7 @@ from mlp_research.errors import UserError
 from mlp_research.protocol.sharing import ReadByJobs
 
 MAX_CELLS = 250_000_000
+MAX_RASTER_BYTES = 8 * 2**30  # A driver may reach far beyond the maps.
 # What GIS programs write for "no data", often without saying so in the file.
 FILLERS = (-99999, -32768, -32767, -9999, -999, -128, 255, 9999, 32767, 65535, 99999)
 _HUGE = 2e9

@@ -28,6 +28,8 @@ PathLike = str | os.PathLike[str]
 
 _SUFFIXES = {".pcap", ".pcapng", ".cap"}
 
+MAX_FLOWS = 5_000_000
+
 
 def flows(
     captures: PathLike | Iterable[PathLike],
@@ -54,7 +56,14 @@ def flows(
 
 def read_flows(named: dict[str, Path], timeouts: Timeouts) -> tuple["pd.DataFrame", list[Tally]]:
     tallies = [Tally(name) for name in named]
-    tables = [part for t in tallies for part in _meter(named[t.capture], timeouts, t)]
+    tables, n_flows = [], 0
+    for part in (part for t in tallies for part in _meter(named[t.capture], timeouts, t)):
+        if (n_flows := n_flows + len(part)) > MAX_FLOWS:
+            raise UserError(
+                f"The captures hold more than the limit of {MAX_FLOWS:,} flows in memory. Use "
+                "fewer, or stream them to a file with `mlp-research flows`."
+            )
+        tables.append(part)
     return pa.concat_tables(tables).to_pandas(), tallies
 
 
