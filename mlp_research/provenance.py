@@ -107,17 +107,20 @@ def _task_info(task: Task, plan: Plan, names: Mapping[str, str]) -> TaskInfo:
 def _in_words(splitter: Splitter, folds: list[Fold]) -> str:
     spec = splitter.spec
     if splitter.is_truth_table:
-        return "Scored on the rows it was trained on, which are all the cases there are."
+        return "Scored on the rows that were trained on, which are all the cases there are."
     if splitter.fixed_test is not None:
         return f"Scored on a fixed test set of {len(folds[0].test):,} rows."
     n_folds, n_repeats = folds[-1].fold + 1, folds[-1].repeat + 1
+    periods = f"{n_folds} consecutive periods, each" if n_folds > 1 else "a period"
+    periods += " after the rows that were trained on"
     text = {
         "kfold": f"{n_folds} random folds",
         "holdout": f"a random holdout of {len(folds[0].test):,} rows",
         "group": f"{n_folds} folds of whole groups of {spec.column}",
         "blocks": f"{n_folds} folds of blocks of {spec.size} rows",
         "spatial": f"{n_folds} folds of square cells of side {spec.size}",
-        "time": f"{n_folds} period(s), each after its training rows by a gap of {spec.gap} steps",
+        "time": periods
+        + f", with a gap of {spec.gap} step{'s' * (spec.gap != 1)}" * bool(spec.gap),
         "column": f"the {n_folds} folds in column {spec.column}",
     }[spec.method]
     text += ", stratified by class" * bool(spec.stratify and splitter.classes is not None)

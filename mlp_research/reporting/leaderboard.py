@@ -1,6 +1,6 @@
 """The leaderboard, and what must be said beside it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -59,12 +59,7 @@ def leaderboard_table(results: Results, board: pd.DataFrame) -> Table:
     rows, shown = [], []
     for task in (task for task in manifest.tasks if task.name in boards):
         own, leading = boards[task.name], task.metrics[0].name
-        # One precision for a task's scores, so that they line up. Twice the folds' deviation is
-        # about half the interval of a metric that is shown without one.
-        spreads = {
-            name: 2 * error if (error := errors.get((task.name, name), 0)) > 0 else size / 30
-            for name, size in own[list(labels)].abs().median().items()
-        } | {leading: spread(own)}
+        spreads = dict.fromkeys(labels, np.nan) | _spreads(task, own, errors)
         for row in [*own.to_dict("records"), *_quoted(task)]:
             is_quoted = "citation" in row
             cells = {"Task": task.name} if len(manifest.tasks) > 1 else {}
@@ -126,6 +121,19 @@ def spread(board: pd.DataFrame) -> float:
     halves = (board["high"] - board["low"]) / 2
     # Without intervals, about four digits of the largest score.
     return float(halves[halves > 0].median() if (halves > 0).any() else board["mean"].max() / 100)
+
+
+def _spreads(
+    task: TaskInfo, board: pd.DataFrame, deviations: Mapping[tuple[str, str], float]
+) -> dict[str, float]:
+    """One precision for each metric of a task, so that its scores line up."""
+    spreads = {task.metrics[0].name: spread(board)}
+    for metric in task.metrics[1:]:
+        # Twice the folds' deviation is about half an interval. One test set gets three digits.
+        usual = 0.03 if metric.highest == 1 else board[metric.name].abs().max() / 30
+        deviation = deviations.get((task.name, metric.name), 0)
+        spreads[metric.name] = 2 * deviation if deviation > 0 else usual
+    return spreads
 
 
 def _sources(manifest: Manifest) -> list[tuple[str, str]]:

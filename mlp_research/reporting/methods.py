@@ -112,7 +112,8 @@ def _tuning(results: Results) -> Iterator[str]:
     budgets = [
         f"{n} for {listed(list(own.index))}" for n, own in counts[counts > 0].groupby(counts)
     ]
-    metrics = listed(list(dict.fromkeys(task.tuned_metric.label for task in manifest.tasks)))
+    labels = dict.fromkeys(task.tuned_metric.label for task in manifest.tasks)
+    metrics = listed([re.sub("^[A-Z](?=[a-z])", lambda m: m[0].lower(), label) for label in labels])
     n_pruned = (results.trials["state"] == "pruned").sum()
     yield (
         f"Within each training part, settings were chosen by {metrics} on up to {tuning['folds']} "

@@ -26,7 +26,8 @@ def verdicts(stored: Stored, tests: pd.DataFrame) -> list[str]:
     tests = tests[tests["against"] == REFERENCE]
     skill = scores.groupby("model", sort=False)["skill"].mean()
     lines = [
-        f"At lead {lead}, over {len(tests)} task(s), the RMSE of {model} is on average "
+        f"At lead {lead}, over {len(tests)} task{'s' * (len(tests) > 1)}, "
+        f"the RMSE of {model} is on average "
         f"{abs(skill[model]):.1%} {'below' if skill[model] >= 0 else 'above'} the known window's"
         f"{_range(own['skill'], 'skill')}. It is significantly better in {tests['better'].sum()} "
         f"and worse in {tests['worse'].sum()}."
