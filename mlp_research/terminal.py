@@ -30,9 +30,12 @@ class Terminal:
         Console(stderr=True, markup=False, emoji=False).print(text, style="yellow", soft_wrap=True)
 
     def introduce(self, manifest: Manifest) -> None:
+        said: list[str] = []
         for task in manifest.tasks[:_MAX_TASKS]:
+            # What the splits of one problem have in common is said once.
+            notes, said = [] if task.notes == said else task.notes, task.notes
             self.say(task.name, "bold")
-            self.say("\n".join(f"  {line}" for line in [*task.notes, task.split]))
+            self.say("\n".join(f"  {line}" for line in [*notes, task.split]))
         if len(manifest.tasks) > _MAX_TASKS:
             self.say(f"... and {len(manifest.tasks) - _MAX_TASKS} more tasks.")
         for finding in manifest.findings or []:

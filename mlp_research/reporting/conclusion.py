@@ -60,13 +60,14 @@ def _how_surely(manifest: Manifest, board: pd.DataFrame, tests: pd.DataFrame) ->
     half, sign = (row["high"] - row["low"]) / 2, np.sign(row["gain"]) or 1
     low, high = sorted([sign * row["low"], sign * row["high"]])
     p, pooled = p_value(row["p_holm"]), "Over all test rows, " * (row["test"] == "diebold_mariano")
+    corrected = " after correcting for several tests" * int(row["p_holm"] > row["p"])
     gap = rounded(abs(row["gain"]), half)
     lead = f"{'ahead of' if sign > 0 else 'behind'} {rival} by {gap}"
     text = (
         f" {pooled}{row['model']} is {lead if float(gap) else f'level with {rival}'} "
         f"(95% interval {interval(low, high, half)}), which is "
         f"{'no' if row['verdict'] == 'unclear' else 'a'} significant difference "
-        f"(corrected p {p if p.startswith('<') else f'= {p}'})."
+        f"(p {p if p.startswith('<') else f'= {p}'}{corrected})."
     )
     phrases = {
         "better": "significantly better than",

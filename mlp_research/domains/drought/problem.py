@@ -50,8 +50,8 @@ class DroughtProblem(Problem):
         self.classes, self.metrics, self.sources = (), METRICS, sources
         span = " to ".join(map(as_text, record.months[[0, -1]]))
         self.notes = [
-            f"{self.target}, {lead} month(s) ahead, from a record of {span} with "
-            f"{record.is_gap.sum()} missing month(s)."
+            f"{self.target} at lead {lead}, from a record of {span}. "
+            f"Missing months: {record.is_gap.sum()}."
         ]
         if spec.index == "spei":
             site = f", at latitude {record.latitude}" * record.needs_latitude
@@ -83,7 +83,7 @@ class DroughtProblem(Problem):
         n_years = len(fold.train) // 12
         self.notes = [
             *self.notes,
-            f"Testing from {as_text(months[fold.test[0]])} starts from a calibration until "
+            f"Tested from {as_text(months[fold.test[0]])}, and first calibrated until "
             f"{as_text(last)}."
             + f" {n_years} years calibrate an index only roughly."
             * (n_years < _USUAL_YEARS - 2),

@@ -88,8 +88,8 @@ def ignored_time(
         order = known[np.argsort(column.to_numpy()[known], kind="stable")]
         periods = pd.factorize(np.ceil(_N_PERIODS * column.iloc[order].rank(pct=True)))[0]
         drift = _intraclass(ranks[order], periods) if len(order) >= _MIN_ROWS else 0
-        # Blocks and given folds may well keep a period together.
-        drift *= drift >= 0.03 and splitter.spec.method not in {"blocks", "column"}
+        # Any other method may well keep a period together.
+        drift *= drift >= 0.03 and splitter.spec.method in {"kfold", "holdout"}
         if r := max(drift, _serial(ranks[order], splitter.units[order], 0.1)):
             found = True
             yield (

@@ -44,6 +44,7 @@ def protocols_table(manifest: Manifest, board: pd.DataFrame) -> Table:
         *caveats(manifest),
     ]
     frame = pd.DataFrame({name: list(cells) for name, cells in shown.items()})
+    frame = frame.drop(columns=["Data"] * (frame["Data"].nunique() == 1))
     return Table("protocols", "Scores by split", " ".join(caption), data.reset_index(), frame)
 
 
