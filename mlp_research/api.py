@@ -8,6 +8,7 @@ import copy
 import functools
 import hashlib
 import os
+import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -35,6 +36,9 @@ if TYPE_CHECKING:
 
 PathLike = str | os.PathLike[str]
 RUNS = Path("runs")
+
+# In a notebook, Optuna's import warns about progress bars that are never shown.
+warnings.filterwarnings("ignore", "IProgress not found")
 
 
 class Run:

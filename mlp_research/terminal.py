@@ -1,8 +1,10 @@
 """What a run prints."""
 
 import contextlib
+import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from typing import Any
 
 import rich.box
 import rich.progress
@@ -17,17 +19,19 @@ from mlp_research.store.results import Results
 
 _MAX_TASKS = 4
 _MAX_ROWS = 60
+# In a notebook too, where each line would otherwise become an output of its own.
+_PLAIN: dict[str, Any] = dict.fromkeys(["markup", "emoji", "highlight", "force_jupyter"], False)
 
 
 class Terminal:
     def __init__(self, quiet: bool) -> None:
-        self._out = Console(quiet=quiet, markup=False, emoji=False, highlight=False)
+        self._out = Console(quiet=quiet, force_interactive=sys.stdout.isatty(), **_PLAIN)
 
     def say(self, text: str, style: str | None = None) -> None:
         self._out.print(text, style=style, soft_wrap=True)
 
     def warn(self, text: str) -> None:
-        Console(stderr=True, markup=False, emoji=False).print(text, style="yellow", soft_wrap=True)
+        Console(stderr=True, **_PLAIN).print(text, style="yellow", soft_wrap=True)
 
     def introduce(self, manifest: Manifest) -> None:
         said: list[str] = []

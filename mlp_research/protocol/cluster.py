@@ -28,6 +28,7 @@ from mlp_research.protocol.workers import Workers
 T = TypeVar("T")
 
 _IDLE_SECONDS = 120  # A Dask worker outlives the study, but its Keras processes need not.
+_CLIENT_LOG = logging.getLogger("distributed.client")
 _LOCK = threading.Lock()
 _POOLS: dict[tuple[str | None, bool], Workers] = {}  # On a Dask worker.
 
@@ -47,7 +48,6 @@ class Cluster:
             import distributed
         except ImportError:
             raise UserError("--scheduler needs Dask. Install the extra 'cluster'.") from None
-        logging.getLogger("distributed").setLevel(logging.CRITICAL)
         try:
             self._client = distributed.Client(address, set_as_default=False)
         except (OSError, ValueError) as error:
@@ -99,6 +99,7 @@ class Cluster:
         return future
 
     def __enter__(self) -> Self:
+        _CLIENT_LOG.addFilter(_nothing)  # Its tracebacks repeat the error that is raised.
         return self
 
     def __exit__(self, *error: object) -> None:
@@ -107,6 +108,7 @@ class Cluster:
                 names = [folder.name for folder in self._data]
                 self._client.run(_forget, names, on_error="ignore")
         self._client.close()
+        _CLIENT_LOG.removeFilter(_nothing)
 
     def _explained(self, error: BaseException) -> BaseException:
         from distributed import KilledWorker
@@ -114,8 +116,9 @@ class Cluster:
         is_lost = isinstance(error, CancelledError | asyncio.CancelledError | KilledWorker)
         if not is_lost and self._client.status == "running":
             return error
+        cause = str(error).partition("\n")[0].rstrip(".") or "the scheduler is gone"
         return UserError(
-            f"The cluster at {self._address} failed: {error or 'the scheduler is gone'}. "
+            f"The cluster at {self._address} failed: {cause}. "
             "Finished fits are kept: run the same command again."
         )
 
@@ -144,6 +147,10 @@ class _Visit:
             pool = _pool(self._needs, worker.state.nthreads)
         here = replace(part, task=replace(part.task, folder=folder))
         return pool.submit(replace(self._job, part=here)).result()
+
+
+def _nothing(record: logging.LogRecord) -> bool:
+    return False
 
 
 def _check(needs: Needs) -> None:

@@ -121,7 +121,7 @@ def _paired(scored: Sequence[_Scored]) -> tuple[pd.DataFrame, list[str]]:
     lines = [f"{a} and {b} are not paired or tested: {why}." for a, b, why in apart]
     for model, verdicts in tests.groupby("model", sort=False)["verdict"]:
         lines.append(
-            f"In {len(verdicts)} paired test(s) on the same data and folds, {model} is "
+            f"In paired tests on the same data and folds ({len(verdicts)}), {model} is "
             f"significantly better in {(verdicts == 'better').sum()} "
             f"and worse in {(verdicts == 'worse').sum()}."
         )

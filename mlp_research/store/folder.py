@@ -135,7 +135,8 @@ def _explaining_a_full_disk(folder: Path) -> Iterator[None]:
             or shutil.disk_usage(folder).free < _NEARLY_FULL
         ):
             raise
+        cause = error.__context__ or error if isinstance(error, UserError) else error
         raise UserError(
-            f"Cannot write the results of {folder}: {error}. The disk may be full. "
+            f"Cannot write the results of {folder}: {cause}. The disk may be full. "
             "Finished fits are kept: make room, and run the same command again."
         ) from None
