@@ -12,6 +12,7 @@ from typing import Any
 from mlp_research.errors import UserError
 
 MAX_ATTEMPTS = 3
+_DEATHS = (BrokenExecutor, BrokenPipeError)  # The latter if it is noticed by a write.
 _LOOK_AHEAD = 32
 _MAX_IN_FLIGHT = 2
 
@@ -67,7 +68,7 @@ class Dispatcher:
             self._in_flight[place] += 1
             try:
                 running = worker.submit(chosen.job)
-            except BrokenExecutor as error:
+            except _DEATHS as error:
                 running = Future()
                 running.set_exception(error)
             running.add_done_callback(functools.partial(self._finish, place, worker, chosen))
@@ -76,12 +77,17 @@ class Dispatcher:
         error = done.exception()
         with self._lock:
             self._in_flight[place] -= 1
-            if isinstance(error, BrokenExecutor) and not self._is_stopped:
+            if isinstance(error, _DEATHS) and not self._is_stopped:
                 try:
                     self._try_again(place, worker, waiting)
                     return
-                except (UserError, OSError) as failure:
+                except UserError as failure:
                     error = failure
+                except OSError as failure:
+                    error = UserError(
+                        f"A worker died and no other could be started: {failure}. "
+                        "Finished fits are kept: run the same command again."
+                    )
             self._feed()
         if error:
             waiting.future.set_exception(error)
