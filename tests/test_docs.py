@@ -16,7 +16,7 @@ import pytest
 from typer.testing import CliRunner
 
 import mlp_research
-from mlp_research import plan
+from mlp_research import plan, reproduction
 from mlp_research.cli import app
 
 ROOT = Path(__file__).parents[1]
@@ -43,7 +43,8 @@ def home(tmp_path, runs, plots, monkeypatch, page):
         cuts = {"models": models, "tuning": table.get("tuning", {}) | {"trials": 0}}
         return make_plan(table | cuts, *arguments)
 
-    monkeypatch.setattr(plan, "make_plan", cut_down)
+    for module in (plan, reproduction):
+        monkeypatch.setattr(module, "make_plan", cut_down)
     plots.to_csv("plots.csv", index=False)
     plots.drop(columns="tonnes").to_csv("later.csv", index=False)
     {"drought": write_station, "traffic": write_captures, "land-use": write_maps}.get(

@@ -44,7 +44,8 @@ def reproduce(project, **options):
 def test_a_moved_project_needs_no_stored_fit(moved):
     (moved / "runs/plots/fits.sqlite").write_text("spoilt")
     found = reproduce(moved)
-    assert (found.is_identical, found.changes) == (True, [])
+    assert (found.differences, found.changes) == ([], [])
+    assert found.is_identical
 
 
 def test_a_last_bit_is_found(moved):
