@@ -20,7 +20,8 @@ def write_csv(frame: pd.DataFrame, path: Path) -> None:
 
 def write_parts(parts: Iterable[pd.DataFrame], path: Path) -> int:
     """As `write_csv`, for frames of the same columns. After a failure, `path` is as it was."""
-    is_stream = path.is_symlink() or (path.exists() and not path.is_file())  # Such as /dev/stdout.
+    is_stream = path.exists() and not path.is_file()  # Such as a pipe.
+    path = path.resolve() if path.is_symlink() and not is_stream else path
     draft, n_rows = path if is_stream else path.with_name(f".{path.name}"), 0
     try:
         with draft.open("wb") as file:

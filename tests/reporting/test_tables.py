@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from mlp_research.reporting.exhibits import Table, rounded
-from mlp_research.store.spreadsheet import write_csv
+from mlp_research.store.spreadsheet import write_csv, write_parts
 
 
 @pytest.mark.parametrize(
@@ -37,3 +37,16 @@ def test_harmless_labels_are_written_as_they_are(tmp_path):
     written = pd.read_csv(tmp_path / "t.csv")
     assert written["'@x"].tolist() == ["+", "-", "-1.5", "'-1+A1", "'+A1"]
     assert (written["y"] == -1.5).all()
+
+
+def test_a_link_is_written_through_and_survives_a_failure(tmp_path):
+    def failing():
+        yield pd.DataFrame({"x": [2]})
+        raise ValueError
+
+    (tmp_path / "link.csv").symlink_to(tmp_path / "real.csv")
+    write_csv(pd.DataFrame({"x": [1]}), tmp_path / "link.csv")
+    with pytest.raises(ValueError):
+        write_parts(failing(), tmp_path / "link.csv")
+    assert (tmp_path / "link.csv").is_symlink()
+    assert (tmp_path / "real.csv").read_text() == "x\n1\n"
