@@ -33,9 +33,13 @@ def known_table(seed: int, n_rows: int = 600) -> pd.DataFrame:
     table["irrelevant normal"] = rng.normal(size=n_rows)
     table["irrelevant skewed"] = rng.lognormal(size=n_rows)
     table["irrelevant rare flag"] = 1.0 * (rng.random(n_rows) < 0.05)
+    table["real skewed"] = skewed = rng.lognormal(0, 0.7, n_rows)
+    for name in ("real zero-heavy", "irrelevant zero-heavy"):
+        table[name] = rng.gamma(4, 50, n_rows) * (rng.random(n_rows) < 0.3)
     for name, n_levels in LEVELS.items():
         table[name] = pd.Series(rng.integers(n_levels, size=n_rows)).map("level {}".format)
     signal = a + np.abs(b) + (table["real category"] == "level 0")
+    signal += skewed / 2 + table["real zero-heavy"] / 200
     return table.assign(y=signal + rng.normal(0, 0.5, n_rows))
 
 

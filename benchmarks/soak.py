@@ -1,9 +1,13 @@
 """Kills a study at random moments, and checks that nothing is lost, doubled or left running.
 
     python benchmarks/soak.py [--kills 50] [--seed 0]
+    python benchmarks/soak.py --crowd 30
 
 Each kill is Ctrl-C, `kill -9` of the coordinator, or `kill -9` of a worker. The same command is
 then run again until the study ends, and a new study begins, with a new MLflow store.
+
+`--crowd` kills nothing. It runs that many small studies, six at a time to overload the machine, with
+their output piped, and every other pipe closed early. Each must end well and say nothing on stderr.
 """
 
 import argparse
@@ -12,9 +16,11 @@ import os
 import signal
 import sqlite3
 import subprocess
+import sys
 import tempfile
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -147,14 +153,42 @@ def soak(root: Path, n_kills: int, seed: int, with_network: bool) -> Counter:
     return done
 
 
+def crowd(root: Path, n_runs: int) -> None:
+    generated(200, 4).to_parquet(root / "table.parquet")
+    study = {
+        "data": {"source": "table.parquet", "target": "_target"},
+        "split": {"folds": 2},
+        "tuning": {"trials": 0},
+        "models": {"mlp": {"epochs": 5}},
+        "saliency": {"runs": 5},
+    }
+    (root / "crowd.toml").write_text(tomli_w.dumps(study))
+
+    def run(i: int) -> None:
+        command = [*OURS, "run", root / "crowd.toml", "--out", root / f"run {i}", "--workers", "2"]
+        process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+        if i % 2:
+            process.stdout.readline()
+            process.stdout.close()
+        said = process.communicate()[1].decode()
+        require(not process.returncode and not said, f"exit {process.returncode}: {said}")
+
+    with ThreadPoolExecutor(6) as threads:
+        list(threads.map(run, range(n_runs)))
+    print(f"All {n_runs} runs ended well.")
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--kills", type=int, default=50)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--no-network", action="store_true", help="baselines only, which is quick")
+    parser.add_argument("--crowd", type=int, metavar="RUNS", help="overload, in place of kills")
     arguments = parser.parse_args()
     os.environ.update(NO_TELEMETRY)
     os.environ.pop("MLFLOW_TRACKING_URI", None)
     with tempfile.TemporaryDirectory() as scratch:
+        if arguments.crowd:
+            sys.exit(crowd(Path(scratch), arguments.crowd))
         counts = soak(Path(scratch), arguments.kills, arguments.seed, not arguments.no_network)
     print(pd.Series(counts).to_string(), "\nEvery study ended as the uninterrupted one did.")

@@ -9,22 +9,24 @@ import functools
 import hashlib
 import os
 import warnings
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
-import tomli_w
 
 from mlp_research.analysis.noise import summarise_all
 from mlp_research.data.readers import table_from_frame
+from mlp_research.data.shift import WARNING
 from mlp_research.domains import find_domain
-from mlp_research.errors import UserError
+from mlp_research.errors import ShiftWarning, UserError
 from mlp_research.predicting import Data, Predictor
 from mlp_research.reporting.leaderboard import leaderboard
 from mlp_research.reporting.page import table_html, write_report
 from mlp_research.store.final import MODELS
 from mlp_research.store.folder import open_results, write_whole
+from mlp_research.store.integrity import refuse_links
 from mlp_research.store.results import Results
 from mlp_research.store.spreadsheet import write_parts
 from mlp_research.study.files import find_study, name_from, override, read_study
@@ -96,7 +98,22 @@ class Run:
         """As `predict`, but streamed to a CSV file in bounded memory. Gives the number of rows."""
         if not isinstance(data, pd.DataFrame) and Path(output).resolve() == Path(data).resolve():
             raise UserError(f"{output} is the input file. Write the predictions to another.")
-        return write_parts(self._predictor.parts(data, model, task), Path(output))
+        marked: Counter[str] = Counter()
+
+        def counted(part: pd.DataFrame) -> pd.DataFrame:
+            texts = part.iloc[:, -1]  # By position, since the user's id may be called "warning".
+            marked.update(texts[texts != ""].value_counts().to_dict())
+            return part
+
+        n_rows = write_parts(map(counted, self._predictor.parts(data, model, task)), Path(output))
+        if marked:
+            warnings.warn(
+                f"{marked.total():,} of {n_rows:,} rows are unlike those trained on, and are "
+                f"marked in the column {WARNING!r}. Most often: {marked.most_common(1)[0][0]}.",
+                ShiftWarning,
+                stacklevel=2,
+            )
+        return n_rows
 
     def report(self) -> Path:
         """Redraw the tables, figures and page from the stored results."""
@@ -138,7 +155,7 @@ def run(
     Raises `UserError` for a mistake in any of them.
     """
     from mlp_research.networks.devices import find_gpus
-    from mlp_research.plan import make_plan
+    from mlp_research.plan import editable_study, make_plan, set_keys
     from mlp_research.protocol.cluster import Cluster
     from mlp_research.runner import carry_out
 
@@ -147,7 +164,7 @@ def run(
     terminal = Terminal(quiet)
     with Cluster(scheduler, terminal.say) if scheduler else contextlib.nullcontext() as cluster:
         try:
-            override(table, {**(overrides or {}), **({"quick": True} if quick else {})})
+            set_keys(table, {**(overrides or {}), **({"quick": True} if quick else {})})
             base = file.parent if file else Path()
             plan = make_plan(table, base, cluster.find_gpus if cluster else find_gpus)
         except UserError as error:
@@ -159,8 +176,7 @@ def run(
         # A copy outside the folder, whose own `study.toml` has to stay a true record.
         editable = folder.resolve().with_name(f"{folder.resolve().name}.toml")
         if not editable.exists():
-            draft = plan.study | {"name": f"{plan.study['name'][:70]}-edited"}
-            write_whole(editable, tomli_w.dumps(draft).encode())
+            write_whole(editable, editable_study(table, plan).encode())
         terminal.say(f"To change what was inferred, edit and run: {editable}")
     return Run(results)
 
@@ -180,7 +196,10 @@ def compare(*runs: PathLike | Run, out: PathLike) -> "Comparison":
     try:
         if place.exists() and any(place.iterdir()) and not (place / PAGE).exists():
             raise UserError(f"{place} holds other files. Choose another folder with --out.")
-        return write_comparison(opened, place)
+        if place.exists():
+            refuse_links(place)
+        untested = {n: find_domain(own.manifest.domain).untested(own) for n, own in opened.items()}
+        return write_comparison(opened, untested, place)
     except OSError as error:
         raise UserError(f"Cannot write to {place}: {error.strerror}. Choose another.") from None
 
@@ -191,15 +210,17 @@ def reproduce(
     data: PathLike | None = None,
     workers: int | None = None,
     quiet: bool = False,
+    trust_code: bool = False,
 ) -> "Reproduction":
     """Run a folder's study again without its stored fits, and compare the results.
 
-    `data` is a folder in which to look for files that are no longer where they were.
+    `data` is a folder in which to look for files that are no longer where they were. A study
+    with a custom model of someone's own is refused unless `trust_code` allows its code to run.
     """
     from mlp_research.reproduction import rerun
 
     _check_workers(workers, None)
-    return rerun(Path(folder), Path(data) if data else None, workers, Terminal(quiet))
+    return rerun(Path(folder), Path(data) if data else None, trust_code, workers, Terminal(quiet))
 
 
 def _check_workers(workers: int | None, scheduler: str | None) -> None:

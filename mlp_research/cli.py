@@ -2,17 +2,30 @@
 
 import atexit
 import gc
+import os
 import sys
+import warnings
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 import mlp_research
 from mlp_research.domains import domain_commands
-from mlp_research.errors import UserError
+from mlp_research.errors import ShiftWarning, UnexpectedError, UserError
+
+
+class _Commands(TyperGroup):
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:  # On which Typer would exit without a word.
+            raise UserError("The output was closed before the command had written it.") from None
+
 
 app = typer.Typer(
+    cls=_Commands,
     help="Applied studies with multilayer perceptrons: tuned, tracked and honestly reported.",
     no_args_is_help=True,
     add_completion=False,
@@ -84,8 +97,11 @@ def predict(
     task: Annotated[str | None, typer.Option(help="Which task, of several.")] = None,
 ) -> None:
     """Apply a run's final model to a file."""
-    n_rows = mlp_research.load(folder).predict_to(file, output, model, task)
+    with warnings.catch_warnings(record=True, action="always", category=ShiftWarning) as caught:
+        n_rows = mlp_research.load(folder).predict_to(file, output, model, task)
     typer.echo(f"Wrote {n_rows:,} predictions to {output}")
+    for warning in (warning for warning in caught if warning.category is ShiftWarning):
+        typer.echo(f"Warning: {warning.message}")
 
 
 @app.command()
@@ -110,9 +126,13 @@ def reproduce(
         Path | None, typer.Option(help="Where to look for data files that have moved.")
     ] = None,
     workers: Workers = None,
+    trust_code: Annotated[
+        bool, typer.Option("--trust-code", help="Run the code of the study's custom models.")
+    ] = False,
 ) -> None:
     """Run a study again from nothing. Exits 1 unless the results are the same."""
-    typer.echo(found := mlp_research.reproduce(folder, data=data, workers=workers))
+    found = mlp_research.reproduce(folder, data=data, workers=workers, trust_code=trust_code)
+    typer.echo(found)
     raise typer.Exit(not found.is_identical)
 
 
@@ -136,8 +156,13 @@ def main() -> None:
     # or two, and as much again at exit.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
+    # Helper processes would look for modules in the current folder, which may be someone else's.
+    os.environ["PYTHONSAFEPATH"] = "1"
     try:
         app(prog_name="mlp-research")
-    except UserError as error:
+    except (UserError, UnexpectedError) as error:
         typer.echo(f"Error: {error}", err=True)
+        sys.exit(2 if isinstance(error, UserError) else 1)
+    except MemoryError:
+        typer.echo("Error: There is not enough memory. Use fewer rows or columns.", err=True)
         sys.exit(2)

@@ -8,6 +8,14 @@ class UserError(Exception):
     """A mistake in the user's input. The message names the place, the cause and the fix."""
 
 
+class UnexpectedError(RuntimeError):
+    """A run failed for a reason that was not foreseen. The message names the file of tracebacks."""
+
+
+class ShiftWarning(UserWarning):
+    """Some rows that were written to a file of predictions are unlike those trained on."""
+
+
 class DivergedError(ArithmeticError):
     """A fit gave values that are not finite."""
 
@@ -19,3 +27,9 @@ def suggest(wrong: str, known: Iterable[str]) -> str:
         return f"Did you mean {names[close[0]]!r}?"
     shown = ", ".join(list(names.values())[:25])
     return f"Choose from: {shown}{', ...' if len(names) > 25 else '.'}"
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """Python, TensorFlow and JAX each have their own way to say it."""
+    is_tensorflows = type(error).__name__ == "ResourceExhaustedError"
+    return isinstance(error, MemoryError) or is_tensorflows or "RESOURCE_EXHAUSTED" in str(error)

@@ -1,5 +1,6 @@
 """From a study's tables to a plan: all validated, the data read, and nothing yet trained."""
 
+import copy
 import importlib.util
 import itertools
 from collections.abc import Mapping
@@ -7,15 +8,19 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import tomli_w
+
 from mlp_research.domains import find_domain
 from mlp_research.domains.base import Domain
 from mlp_research.errors import UserError, suggest
-from mlp_research.models.base import Model
+from mlp_research.models.base import Kind, Model
 from mlp_research.networks.devices import Gpu, find_gpus
 from mlp_research.protocol.nested import Protocol
 from mlp_research.protocol.placing import FindGpus, choose_gpus, default_stack
 from mlp_research.protocol.task import Problem, Task
-from mlp_research.study.files import named_tables
+from mlp_research.study.defaults import apply_overrides, filled_split
+from mlp_research.study.files import named_tables, override
 from mlp_research.study.schema import (
     Published,
     Saliency,
@@ -28,6 +33,7 @@ from mlp_research.study.schema import (
 from mlp_research.study.section import Section
 from mlp_research.study.space import Space
 
+_MAX_GRID = 1000  # Settings that are run without a budget being named.
 _QUICK = {"trials": 2, "inner folds": 2, "outer folds": 3, "saliency runs": 5}
 
 
@@ -64,16 +70,10 @@ class Plan:
 def make_plan(table: Mapping[str, Any], base: Path, find: FindGpus = find_gpus) -> Plan:
     """`base` is the folder to which the study's paths are relative."""
     study = StudyFile.parse(dict(table))
-    data_tables = _named(study.data, "data")
-    kinds = {str(data.get("kind", "table")) for data in data_tables.values()}
-    if len(kinds) > 1:
-        raise UserError(
-            f"data.kind must be the same throughout, not {' and '.join(sorted(kinds))}."
-        )
-    domain_name = kinds.pop()
+    data_tables, domain_name = _named(study.data, "data"), _domain_name(study.data)
     domain = find_domain(domain_name)
     specs = {name: domain.spec.parse(t, _key("data", name)) for name, t in data_tables.items()}
-    split_tables = _named(domain.default_split if study.split is None else study.split, "split")
+    split_tables = _named(filled_split(study.split, domain.default_split), "split")
     splits = {name: _split(t, _key("split", name), study) for name, t in split_tables.items()}
     protocol = _protocol(study, domain, base)
     if importlib.util.find_spec(study.backend) is None:
@@ -109,13 +109,55 @@ def make_plan(table: Mapping[str, Any], base: Path, find: FindGpus = find_gpus) 
     return plan.with_stack(stack or default_stack(protocol, tasks, gpus))
 
 
+def set_keys(table: dict[str, Any], overrides: Mapping[str, Any]) -> None:
+    """Apply `--set` to a study's tables. The defaults that a key belongs to stay as they are."""
+    of_data = {key: value for key, value in overrides.items() if key.split(".")[0] == "data"}
+    override(table, copy.deepcopy(of_data))
+    data = table.get("data")
+    domain = find_domain(_domain_name(data if isinstance(data, dict) else {}))
+    others = {key: value for key, value in overrides.items() if key not in of_data}
+    apply_overrides(table, others, domain.default_split, dict(domain.default_models))
+
+
+def editable_study(table: Mapping[str, Any], plan: Plan) -> str:
+    """What the user gave and what was inferred, as TOML. All else is left to the defaults."""
+    inferred = {
+        one.name: one.spec.model_dump(mode="json", exclude_defaults=True, exclude_none=True)
+        for one in plan.data
+    }
+    for name, data in inferred.items():
+        given = named_tables(table["data"])[name]
+        types = data.pop("types", {})
+        data["types"] = {k: v for k, v in types.items() if v != "number"} | given.get("types", {})
+        inferred[name] = {"kind": plan.domain_name} | data
+    models = table.get("models") or plan.domain.default_models
+    name = f"{plan.study['name'][:70]}-edited"
+    text = tomli_w.dumps({**table, "name": name, "data": _unnamed(inferred), "models": models})
+    return f"# A column that [data.types] does not list was read as a number.\n{text}"
+
+
+def _domain_name(data: Mapping[str, Any]) -> str:
+    kinds = sorted({str(table.get("kind", "table")) for table in named_tables(data).values()})
+    if len(kinds) > 1:
+        raise UserError(f"data.kind must be the same throughout, not {' and '.join(kinds)}.")
+    return kinds[0]
+
+
 def _protocol(study: StudyFile, domain: Domain, base: Path) -> Protocol:
     tuning = Tuning.parse(domain.default_tuning | study.tuning, "tuning")
     if study.quick:
         shrunk = {"trials": min(tuning.trials, _QUICK["trials"]), "folds": _QUICK["inner folds"]}
         tuning = tuning.model_copy(update=shrunk)
     tables = study.models or domain.default_models
-    models = [_model(name, t, domain, tuning, study.quick, base) for name, t in tables.items()]
+
+    def make_models() -> list[Model]:
+        return [_model(name, t, domain, tuning, study.quick, base) for name, t in tables.items()]
+
+    models = make_models()
+    if tuning.sampler == "grid" and "trials" not in study.tuning and not study.quick:
+        unlimited = [model for model in models if "trials" not in tables[model.name]]
+        tuning = tuning.model_copy(update={"trials": max(map(_whole_grid, unlimited), default=1)})
+        models = make_models()
     final = [models[0].name] if study.final is None else study.final
     for name in final:
         if name not in tables:
@@ -195,7 +237,36 @@ def _model(
     except UserError as error:
         raise UserError(f"{where}: {error}") from None
     space = Space.parse(kind.defaults(given) | given, kind.settings, where)
+    _check_recipe(kind, given, where)
     return Model(name, kind_name, kind, space, trials)
+
+
+def _whole_grid(model: Model) -> int:
+    if (n_points := model.space.grid_size) > _MAX_GRID:
+        raise UserError(
+            f"models.{model.name} has a grid of {n_points:,} settings. Set tuning.trials to that "
+            "to run them all, or to fewer for a random part."
+        )
+    return n_points
+
+
+def _check_recipe(kind: Kind, given: Mapping[str, Any], where: str) -> None:
+    """A run folder's study gives every key, so changing its `recipe` alone would do nothing."""
+
+    def table(recipe: str) -> dict[str, Any]:
+        chosen = {"recipe": recipe}
+        return Space.parse(kind.defaults(chosen) | chosen, kind.settings, where).to_table()
+
+    if not kind.is_network or given.get("recipe") not in ("tuned", "plain"):
+        return
+    other = "plain" if given["recipe"] == "tuned" else "tuned"
+    asked, pinned = table(given["recipe"]), table(other)
+    keys = [key for key in asked if key != "recipe" and asked[key] != pinned[key]]
+    if keys and sum(given.get(key) == pinned[key] for key in keys) >= 0.85 * len(keys):
+        raise UserError(
+            f"{where}.recipe = {given['recipe']!r} would change next to nothing, since the table "
+            f"gives the keys as the recipe {other!r} has them. Remove those that it should decide."
+        )
 
 
 def _split(table: dict[str, Any], where: str, study: StudyFile) -> SplitSpec:
@@ -225,6 +296,12 @@ def _task(
     # A split that cannot be made is refused now. The first fold has the least to train on.
     if folds := splitter.outer(study.seed):
         splitter.inner(folds[0].train, tuning.folds, study.seed)
+        if metrics[wanted].by_class and not splitter.is_truth_table:
+            for code in np.flatnonzero(~splitter.class_counts(folds).any(axis=0)).tolist():
+                raise UserError(
+                    f"metric = {wanted!r} is a mean over the classes, and no scored row is of the "
+                    f"class {problem.classes[code]!r}. Choose another metric or another split."
+                )
     elif study.final == []:
         raise UserError("these data leave nothing to score, so final = [] leaves nothing to do.")
     prefix = data_name or ("" if problem.name_stands_alone else study.name)

@@ -10,6 +10,7 @@ import pandas as pd
 from mlp_research.domains import find_domain
 from mlp_research.errors import UserError, suggest
 from mlp_research.store.final import FinalModel, final_models, read_index
+from mlp_research.store.integrity import refuse_links
 
 Data: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 
@@ -18,18 +19,18 @@ class Predictor:
     """The `model` folder of a run. Each model is loaded once, when it is first used."""
 
     def __init__(self, folder: Path) -> None:
-        try:
-            self._index = read_index(folder)
-        except FileNotFoundError:
+        if not folder.exists():
             raise UserError(
                 f"{folder.parent} has no final model. Name one in its study's `final`, and run it."
-            ) from None
-        self._folder, self._domain = folder, find_domain(self._index["domain"])
+            )
+        refuse_links(folder)
+        self._index = read_index(folder)
+        self._folder, self._domain = folder, find_domain(self._index.domain)
         self._models: dict[str, list[FinalModel]] = {}
 
     def parts(self, data: Data, model: str | None, task: str | None) -> Iterator[pd.DataFrame]:
         """The predictions in the rows' order, some at a time."""
-        names, tasks = self._index["models"], self._index["tasks"]
+        names, tasks = self._index.models, self._index.tasks
         if (name := model or names[0]) not in names:
             raise UserError(
                 f"{self._folder.parent} has no final model {name!r}: its study says "

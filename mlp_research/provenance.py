@@ -26,18 +26,21 @@ from mlp_research.study.schema import matches
 
 def make_manifest(plan: Plan) -> Manifest:
     names = _source_names(plan)
+    packages = [name for model in plan.protocol.models for name in model.kind.packages()]
     return Manifest(
         run_id=uuid.uuid4().hex,
         started=datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
         domain=plan.domain_name,
         seed=plan.protocol.seed,
         platform=f"{platform.system()} {platform.machine()}",
-        versions=versions(plan.study["backend"]),
+        versions=versions(plan.study["backend"], packages),
         device=" and ".join(sorted({gpu.name for gpu in plan.gpus})) or "cpu",
         tasks=[_task_info(task, plan, names) for task in plan.tasks],
         models={
             model.name: ModelInfo(
-                words=model.kind.in_words(model.space.to_table()), is_network=model.kind.is_network
+                words=model.words,
+                is_network=model.kind.is_network,
+                grid_size=model.space.grid_size if plan.protocol.tuning.sampler == "grid" else 0,
             )
             for model in plan.protocol.models
         },

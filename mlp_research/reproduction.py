@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from mlp_research.errors import UserError
+from mlp_research.models.user_code import is_known_code
 from mlp_research.plan import make_plan
 from mlp_research.provenance import make_manifest
 from mlp_research.runner import compute
@@ -39,9 +40,14 @@ class Reproduction:
         return "\n".join([*(changed or same), "Not reproduced. The largest differences:", *found])
 
 
-def rerun(folder: Path, data: Path | None, workers: int | None, terminal: Terminal) -> Reproduction:
+def rerun(
+    folder: Path, data: Path | None, trust_code: bool, workers: int | None, terminal: Terminal
+) -> Reproduction:
     """Nothing is written to `folder` or to MLflow."""
-    stored = open_results(folder)
+    # Without its checksums: what was changed in a result file is for the comparison to say.
+    stored = Results(folder, open_results(folder).manifest.model_copy(update={"checksums": {}}))
+    if not trust_code:
+        _refuse_code(stored)
     old, near = stored.manifest, [*filter(None, [data]), folder, *folder.resolve().parents[:2]]
     study = old.study | {k: _relocated(old.study[k], [*near, Path()]) for k in ("data", "models")}
     try:
@@ -61,6 +67,16 @@ def rerun(folder: Path, data: Path | None, workers: int | None, terminal: Termin
     return Reproduction(
         [f"{key}: {was} then, {now} now" for key, (was, now) in changed.items()], found
     )
+
+
+def _refuse_code(stored: Results) -> None:
+    for name, table in stored.manifest.study["models"].items():
+        if "function" in table and not is_known_code(str(table["function"])):
+            raise UserError(
+                f"Reproducing {stored.folder} would run the code {table['function']} of "
+                f"models.{name}, which can do anything that you can. If you trust it, give "
+                "--trust-code, or trust_code=True in Python."
+            )
 
 
 def _relocated(value: Any, places: Sequence[Path]) -> Any:

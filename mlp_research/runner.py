@@ -15,7 +15,7 @@ from mlp_research.protocol.search import Trial
 from mlp_research.protocol.workers import Workers, default_count
 from mlp_research.provenance import make_manifest
 from mlp_research.reporting.page import write_report
-from mlp_research.store.cache import FitCache
+from mlp_research.store.cache import FitCache, discard_if_damaged
 from mlp_research.store.final import MODELS, final_models, write_final_models
 from mlp_research.store.folder import CACHE, claim, read_manifest, write_manifest
 from mlp_research.store.manifest import Manifest
@@ -67,14 +67,18 @@ def compute(
             )
             for entry in entries(plan.protocol, task, shared)
         ]
+        if discard_if_damaged(folder / CACHE):
+            terminal.warn(f"{folder / CACHE} is damaged, so its fits are made again.")
         with contextlib.closing(FitCache(folder / CACHE, pool.submit)) as cache:
             evaluations = _evaluate(plan, todo, cache, terminal, on_trial)
     write_manifest(folder, manifest.model_copy(update={"complete": False}))
-    write_results(folder, evaluations)
+    checksums = write_results(folder, evaluations)
     write_journal(folder, evaluations)
     write_final_models(folder / MODELS, manifest, evaluations)
     _write_outputs(plan, folder)
-    results = Results(folder, manifest.model_copy(update={"complete": True}))
+    results = Results(
+        folder, manifest.model_copy(update={"complete": True, "checksums": checksums})
+    )
     write_manifest(folder, results.manifest)
     return results
 

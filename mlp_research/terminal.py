@@ -1,6 +1,7 @@
 """What a run prints."""
 
 import contextlib
+import os
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
@@ -12,7 +13,7 @@ import rich.table
 from rich.console import Console
 
 from mlp_research.networks.devices import cuda_extra, has_driver
-from mlp_research.reporting.leaderboard import caveats, leaderboard
+from mlp_research.reporting.leaderboard import caveats, leaderboard, partial_grids
 from mlp_research.reporting.presenter import Presenter
 from mlp_research.store.manifest import Manifest
 from mlp_research.store.results import Results
@@ -23,15 +24,22 @@ _MAX_ROWS = 60
 _PLAIN: dict[str, Any] = dict.fromkeys(["markup", "emoji", "highlight", "force_jupyter"], False)
 
 
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """The study carries on when nothing reads its output. Rich would exit without a word."""
+        self.quiet = True
+        os.dup2(os.open(os.devnull, os.O_WRONLY), self.file.fileno())
+
+
 class Terminal:
     def __init__(self, quiet: bool) -> None:
-        self._out = Console(quiet=quiet, force_interactive=sys.stdout.isatty(), **_PLAIN)
+        self._out = _Console(quiet=quiet, force_interactive=sys.stdout.isatty(), **_PLAIN)
 
     def say(self, text: str, style: str | None = None) -> None:
         self._out.print(text, style=style, soft_wrap=True)
 
     def warn(self, text: str) -> None:
-        Console(stderr=True, **_PLAIN).print(text, style="yellow", soft_wrap=True)
+        _Console(stderr=True, **_PLAIN).print(text, style="yellow", soft_wrap=True)
 
     def introduce(self, manifest: Manifest) -> None:
         said: list[str] = []
@@ -44,6 +52,8 @@ class Terminal:
             self.say(f"... and {len(manifest.tasks) - _MAX_TASKS} more tasks.")
         for finding in manifest.findings or []:
             self.say(f"Audit: {finding}", "yellow")
+        for caveat in partial_grids(manifest):
+            self.say(caveat, "yellow")
         if manifest.device != "cpu":
             tuning = manifest.study["tuning"]
             self.say(

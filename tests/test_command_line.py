@@ -16,7 +16,7 @@ import mlp_research
 COMMAND = [sys.executable, "-m", "mlp_research"]
 TARGET = "<b>R&D_% $\\x$"
 STUDY = ["plots.csv", "--target", TARGET, "--set", "tuning.trials=2", "--set", "tuning.folds=2",
-         "--set", "split.folds=2", "--set", "models.mlp.members=2", "--set", "models.linear={}",
+         "--set", "split.folds=2", "--set", "models={mlp={members=2}, linear={}}",
          "--set", 'final=["mlp", "linear"]']  # fmt: skip
 
 
@@ -84,7 +84,7 @@ def test_predict_reads_a_new_file_in_any_column_order(home, first):
     done = call(home, "predict", "runs/plots", "new.csv", "-o", "out.csv")
     assert (done.returncode, done.stderr) == (0, "")
     out = pd.read_csv(home / "out.csv")
-    assert list(out) == ["plot_id", "predicted", "p_good", "p_poor"]
+    assert list(out) == ["plot_id", "predicted", "p_good", "p_poor", "warning"]
     assert (out["predicted"] == source[TARGET]).mean() > 0.93
     run = mlp_research.load(home / "runs" / "plots")
     np.testing.assert_allclose(run.predict(source)["p_good"], out["p_good"], atol=1e-6)

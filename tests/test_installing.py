@@ -47,7 +47,7 @@ def test_an_installed_copy_runs_house_prices(origin, tmp_path, runs):
     options = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(site)}}
     where = succeed(sys.executable, "-c", "import mlp_research as m; print(m.__file__)", **options)
     assert where.startswith(str(site))
-    arguments = ["run", "house-prices", "--quick", "--set", "models.linear={}", "--workers", "1"]
+    arguments = ["run", "house-prices", "--quick", "--set", "models={linear={}}", "--workers", "1"]
     out = succeed(
         sys.executable, "-m", "mlp_research", *arguments, "--out", runs / origin, **options
     )

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 import mlp_research
+from mlp_research.models.user_code import is_known_code
 from mlp_research.store.manifest import FORMAT_VERSION
 
 STORED = Path(__file__).parent / "stored"
@@ -38,7 +39,9 @@ def moved(original, tmp_path):
 
 
 def reproduce(project, **options):
-    return mlp_research.reproduce(project / "runs" / "plots", workers=1, quiet=True, **options)
+    return mlp_research.reproduce(
+        project / "runs" / "plots", workers=1, quiet=True, trust_code=True, **options
+    )
 
 
 def test_a_moved_project_needs_no_stored_fit(moved):
@@ -46,6 +49,15 @@ def test_a_moved_project_needs_no_stored_fit(moved):
     found = reproduce(moved)
     assert (found.differences, found.changes) == ([], [])
     assert found.is_identical
+
+
+def test_code_is_run_only_if_it_is_trusted(moved, tmp_path):
+    (moved / "own.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')\n{MODEL}")
+    with pytest.raises(mlp_research.UserError, match="--trust-code"):
+        mlp_research.reproduce(moved / "runs" / "plots")
+    assert not (tmp_path / "ran").exists()
+    known = ["sklearn.svm:SVR", "os:system", "sklearn.datasets:fetch_file", "sklearn.py:SVR"]
+    assert list(map(is_known_code, known)) == [True, False, False, False]
 
 
 def test_a_last_bit_is_found(moved):
@@ -88,6 +100,24 @@ def test_a_stored_folder_opens_whole(version, tmp_path):
     assert set(run.leaderboard["model"]) == {"mlp", "linear"}
     assert (len(run.predictions), len(run.trials), len(run.comparisons)) == (120, 6, 1)
     assert "Paired tests" in run.report().read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("name", ["numbers", "classes", "drought", "traffic", "land-use"])
+def test_each_domains_released_folder_reports_and_predicts_the_same(name, tmp_path):
+    folder = shutil.copytree(STORED / f"format-1-{name}", tmp_path / "run")
+    run = mlp_research.load(folder)
+    scores = pd.read_csv(folder / "expected_scores.csv")
+    pd.testing.assert_frame_equal(run.leaderboard[list(scores)], scores)
+    assert "Provenance" in run.report().read_text(encoding="utf-8")
+    if name == "land-use":
+        return
+    for model, expected in pd.read_csv(folder / "expected.csv").groupby("model"):
+        found = run.predict(folder / "new.csv", model)
+        for column in expected.columns.drop("model"):
+            if expected[column].dtype.kind == "f":
+                np.testing.assert_allclose(found[column], expected[column], 1e-5, 1e-6)
+            else:
+                assert found[column].astype(str).tolist() == expected[column].astype(str).tolist()
 
 
 def test_a_later_format_is_refused(tmp_path):

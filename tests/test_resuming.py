@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import shutil
 import sqlite3
 import subprocess
 import sys
@@ -15,6 +16,7 @@ from mlflow import MlflowClient
 
 import mlp_research
 from mlp_research import UserError
+from mlp_research.identity import CODE
 from mlp_research.plan import make_plan
 from mlp_research.provenance import make_manifest
 from mlp_research.store.folder import differences
@@ -127,6 +129,42 @@ def test_more_trials_and_models_reuse_the_finished_work(study, whole, runs):
 def test_any_other_change_is_refused(study, whole, change, named):
     with pytest.raises(UserError, match=named):
         run(study, whole.folder, **change)
+
+
+@pytest.mark.parametrize("name", [CODE, "climate-indices", "statsmodels", "rasterio"])
+def test_fits_from_other_code_are_refused(study, whole, tmp_path, name):
+    folder = shutil.copytree(whole.folder, tmp_path / "whole")
+    manifest = json.loads((folder / "manifest.json").read_text())
+    manifest["versions"][name] += "0"
+    (folder / "manifest.json").write_text(json.dumps(manifest))
+    with pytest.raises(UserError, match=f"the version of {name}"):
+        run(study, folder)
+
+
+def test_a_damaged_cache_and_damaged_results_are_made_again(study, whole, runs, capsys):
+    folder = shutil.copytree(whole.folder, runs / "mended")
+    for path in (folder / "fits.sqlite", folder / "results.csv"):
+        path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    assert_same(run(study, folder, name="whole"), whole)
+    assert "fits.sqlite is damaged" in capsys.readouterr().err
+
+
+def test_a_study_carries_on_when_nothing_reads_its_output(study, whole, runs):
+    process = start(study, runs / "piped")
+    process.stdout.close()
+    assert (process.stderr.read(), process.wait()) == ("", 0)
+    assert_same(mlp_research.load(runs / "piped"), whole)
+
+
+@pytest.mark.parametrize("fault", ["raise SystemExit(1)", "raise KeyError('lost')"])
+def test_no_failure_is_silent(study, runs, tmp_path, fault):
+    (tmp_path / "own.py").write_text(f"def make():\n    {fault}\n")
+    models = {"own": {"kind": "custom", "function": f"{tmp_path}/own.py:make"}}
+    folder = runs / f"failing {len(fault)}"
+    process = start(study | {"models": models}, folder)
+    [message] = process.communicate()[1].splitlines()
+    assert (process.returncode, str(folder / "error.log") in message) == (1, True)
+    assert 'own.py", line 2' in (folder / "error.log").read_text()
 
 
 def test_changed_data_are_refused(study, plots, whole):

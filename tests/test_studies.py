@@ -58,7 +58,7 @@ def test_a_dataframe_on_jax_with_seeds_and_a_diverging_trial(plots, runs):
 def test_tasks_of_both_kinds_survive_a_broken_tracking_store(plots, runs, monkeypatch, capsys):
     (runs / "broken.db").write_text("not a database")
     options = {"target": ["tonnes", "soil"], "out": runs / "both", "workers": 1, "quick": True}
-    options["overrides"] = {"name": "both", "models.tree": {}}
+    options["overrides"] = {"name": "both", "models": {"tree": {}}}
     with monkeypatch.context() as patch:
         patch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{runs}/broken.db")
         run = mlp_research.run(plots, **options)

@@ -49,5 +49,5 @@ def bootstrap(trainings: list[Predictions], metric: Metric, units: Array) -> Res
         if len(starts) < len(units):
             own, ends = sizes[rows], np.cumsum(sizes[rows])
             rows = np.arange(ends[-1]) + np.repeat(starts[rows] + own - ends, own)
-        scores[i] = np.mean([metric.compute(training.take(order[rows])) for training in trainings])
+        scores[i] = np.mean([metric.score(training.take(order[rows])) for training in trainings])
     return Resampled(scores, len(starts))

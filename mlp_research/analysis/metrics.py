@@ -1,5 +1,6 @@
 """Metrics. One that is undefined on the rows it is given, such as AUC on one class, is NaN."""
 
+import functools
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self
@@ -17,10 +18,17 @@ class Predictions:
     observed: Array  # (n,): numbers or class codes.
     predicted: Array  # (n,) numbers, or (n, n_classes) probabilities.
     extra: Mapping[str, Array] = field(default_factory=dict)  # Each (n,), for a domain's metrics.
+    decided: Array | None = None  # (n,) class codes, from a model with a rule of its own.
+
+    @property
+    def classes(self) -> Array:
+        """The predicted class of each row: the most probable, unless the model decided."""
+        return self.predicted.argmax(axis=1) if self.decided is None else self.decided
 
     def take(self, rows: Array) -> Self:
         extra = {name: values[rows] for name, values in self.extra.items()}
-        return type(self)(self.observed[rows], self.predicted[rows], extra)
+        decided = None if self.decided is None else self.decided[rows]
+        return type(self)(self.observed[rows], self.predicted[rows], extra, decided)
 
 
 @dataclass(frozen=True)
@@ -34,6 +42,37 @@ class Metric:
     # Each row's loss, if the metric is their mean, 1 less that, or with `is_root` its root.
     loss: Callable[[Predictions], Array] | None = None
     is_root: bool = False
+    # Each class's value from a confusion matrix, if the metric is their mean.
+    by_class: Callable[[Array], Array] | None = None
+
+    def score(self, p: Predictions) -> float:
+        """As `compute`, but a mean over the classes is NaN unless every class was observed.
+
+        A mean over fewer classes will do to choose a setting, but is too high to report.
+        """
+        if self.by_class and not confusion(p).any(axis=1).all():
+            return np.nan
+        return self.compute(p)
+
+
+def class_mean(name: str, label: str, by_class: Callable[[Array], Array]) -> Metric:
+    compute = functools.partial(_mean_over_classes, by_class)
+    return Metric(name, label, compute, True, (0.0, 1.0), by_class=by_class)
+
+
+def _mean_over_classes(by_class: Callable[[Array], Array], p: Predictions) -> float:
+    return float(np.nanmean(by_class(confusion(p))))
+
+
+def over_folds(by_class: Callable[[Array], Array], counts: Array) -> Array:
+    """Each fold's mean over the classes, from confusion matrices of shape (n_folds, k, k).
+
+    A class that some fold lacks is scored on all the folds together, and counts so in each.
+    """
+    values = np.array([by_class(fold) for fold in counts])
+    is_in_fold = counts.any(axis=2)
+    pooled = np.where(is_in_fold.any(axis=0), by_class(counts.sum(axis=0)), np.nan)
+    return np.where(is_in_fold.all(axis=0), values, pooled).mean(axis=1)
 
 
 def squared_errors(p: Predictions) -> Array:
@@ -49,11 +88,12 @@ def absolute_errors(p: Predictions) -> Array:
 
 
 def mistakes(p: Predictions) -> Array:
-    return p.predicted.argmax(axis=1) != p.observed
+    return p.classes != p.observed
 
 
 def surprises(p: Predictions) -> Array:
-    return -np.log(np.maximum(p.predicted[np.arange(len(p.observed)), p.observed], 1e-15))
+    chances = p.predicted[np.arange(len(p.observed)), p.observed]
+    return -np.log(np.maximum(chances, np.finfo(float).eps))  # As scikit-learn bounds it.
 
 
 def rmse(p: Predictions) -> float:
@@ -75,7 +115,7 @@ def r2(p: Predictions) -> float:
 def confusion(p: Predictions) -> Array:
     """Counts with shape (observed class, predicted class)."""
     n_classes = p.predicted.shape[1]
-    pairs = p.observed * n_classes + p.predicted.argmax(axis=1)
+    pairs = p.observed * n_classes + p.classes
     return np.bincount(pairs, minlength=n_classes**2).reshape(n_classes, n_classes)
 
 
@@ -83,18 +123,22 @@ def accuracy(p: Predictions) -> float:
     return float(np.mean(~mistakes(p)))
 
 
-def balanced_accuracy(p: Predictions) -> float:
-    """Mean recall over the classes that were observed."""
-    counts = confusion(p)
-    present = counts.any(axis=1)
-    return float(np.mean(counts.diagonal()[present] / counts.sum(axis=1)[present]))
+def recalls(counts: Array) -> Array:
+    """For each class; NaN for one that was not observed."""
+    n_observed = counts.sum(axis=1)
+    return counts.diagonal() / np.where(n_observed, n_observed, np.nan)
 
 
-def f1(p: Predictions) -> float:
-    """Mean F1 over the classes that were observed or predicted."""
-    counts = confusion(p)
+def precisions(counts: Array) -> Array:
+    """For each class; 0 if it was never predicted, and NaN if it was not observed either."""
+    values = counts.diagonal() / counts.sum(axis=0).clip(1)
+    return np.where(counts.any(axis=0) | counts.any(axis=1), values, np.nan)
+
+
+def f1_scores(counts: Array) -> Array:
+    """For each class; NaN for one that was neither observed nor predicted."""
     totals = counts.sum(axis=0) + counts.sum(axis=1)
-    return float(np.mean(2 * counts.diagonal()[totals > 0] / totals[totals > 0]))
+    return 2 * counts.diagonal() / np.where(totals, totals, np.nan)
 
 
 def log_loss(p: Predictions) -> float:
@@ -128,7 +172,7 @@ REGRESSION = (
 CLASSIFICATION = (
     Metric("log_loss", "Log loss", log_loss, loss=surprises),
     Metric("accuracy", "Accuracy", accuracy, True, (0.0, 1.0), loss=mistakes),
-    Metric("balanced_accuracy", "Balanced accuracy", balanced_accuracy, True, (0.0, 1.0)),
-    Metric("f1", "Macro F1", f1, True, (0.0, 1.0)),
+    class_mean("balanced_accuracy", "Balanced accuracy", recalls),
+    class_mean("f1", "Macro F1", f1_scores),
     Metric("roc_auc", "ROC AUC", roc_auc, True, (0.0, 1.0)),
 )

@@ -9,6 +9,7 @@ import numpy as np
 from mlp_research.analysis.metrics import Array, Predictions, log_loss, rmse
 
 _CELLS_A_PASS = 2**21
+_RUCK_PAIRS = 512
 _PATH_POINTS = 16
 _PATH_ROWS = 64
 _CURVE_ROWS = 48
@@ -30,7 +31,7 @@ class Term:
 
     feature: int
     inputs: Array  # (n_own,): their positions.
-    # (n_rows or 1, n_own, rank): with g the derivatives by those inputs, |g @ spread| is the
+    # (1, n_own, rank): with g the derivatives by those inputs, |g @ spread| is the
     # standard deviation of the linearised output as the feature varies as it did in training.
     spread: Array
     is_number: bool
@@ -48,6 +49,9 @@ class Probe:
     n_features: int
     terms: Sequence[Term]
     kernels: Sequence[Array]  # One a layer; none if inputs do not feed a dense layer directly.
+    # Whether its inputs are the user's numbers but for a shift and a scale, or else are bent by
+    # ranks, waves or clipping.
+    is_plain: bool = True
 
     @property
     def outputs(self) -> range:
@@ -77,6 +81,8 @@ class Probe:
 
 def ruck(probe: Probe) -> Array:
     """The mean over rows, summed over outputs, of |dz/dx| with x in standard deviations."""
+    if not probe.is_plain:
+        return ruck_by_differences(probe)
     values = np.zeros(probe.n_features)
     for output in probe.outputs:
         slopes = probe.function.derivatives(probe.inputs, output)[:, None]
@@ -84,6 +90,23 @@ def ruck(probe: Probe) -> Array:
             moved = (slopes[..., term.inputs] @ term.spread)[:, 0]
             values[term.feature] += np.sqrt(np.square(moved).sum(axis=1)).mean()
     return values
+
+
+def ruck_by_differences(probe: Probe) -> Array:
+    """sqrt(mean(dz^2) / 2), summed over outputs, as a feature steps to other rows' values.
+
+    For z = b x this is |b| sd(x), as Ruck's is. A derivative behind an embedding says little:
+    where values pile up, a rank leaps and waves oscillate within a step that no row ever takes.
+    """
+    n_rows, outputs = len(probe.inputs), list(probe.outputs)
+    n_shifts = max(1, min(n_rows - 1, -(-_RUCK_PAIRS // n_rows)))
+    # The rows are in random order, so the next ones are as good as any others.
+    donors = np.concatenate([np.roll(probe.inputs, 1 + i, axis=0) for i in range(n_shifts)])
+    rows = np.tile(probe.inputs, (n_shifts, 1))
+    before = probe.function.outputs(rows)
+    swapped = probe.swapped(rows, [(feature, donors) for feature in range(probe.n_features)])
+    squares = np.array([np.square(after - before, dtype=float).mean(axis=0) for after in swapped])
+    return np.sqrt(squares[:, outputs] / 2).sum(axis=1)
 
 
 def permutation(probe: Probe) -> Array:

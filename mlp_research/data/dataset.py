@@ -1,5 +1,6 @@
 """What a model learns from."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,6 +19,7 @@ class Dataset:
     target: NDArray[np.float64] | Rows  # (n_rows,): numbers, or class codes from 0.
     n_classes: int = 0  # 0 for regression.
     is_passing: bool = False  # Made for one fit, so nothing prepared from it is worth keeping.
+    labels: Sequence[object] = ()  # The user's own for each class code, where there are any.
 
 
 @dataclass(frozen=True, eq=False)

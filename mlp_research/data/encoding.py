@@ -25,19 +25,33 @@ class Encoding:
     clip: float = 0.0  # Scaled numbers approach but never reach this size; 0 for no limit.
     ranks: bool = False  # Also give each number's rank among the training values.
     one_hot_levels: int = 64  # Categories with more levels than this are given as codes.
-    keeps_constants: bool = False  # As zeros, for a model that knows its inputs by position.
+    keeps_constants: bool = False  # For a model that knows its inputs by position.
+    keeps_gaps: bool = False  # As NaN, for a model that deals with them itself.
+    is_double: bool = False  # Whether `dense` is float64.
+
+    @property
+    def is_affine(self) -> bool:
+        """Whether numbers are only shifted and scaled."""
+        return not (self.clip or self.ranks or self.scaling == "quantile")
+
+    @classmethod
+    def of(cls, scaling: Scaling, clip: float, **options: Any) -> Self:
+        """From a model's settings. Its limit is in scaled units, so raw numbers have none."""
+        return cls(scaling, 0.0 if scaling == "none" else clip, **options)
 
 
 @dataclass(frozen=True)
 class Encoded:
-    dense: NDArray[np.float32]  # (n_rows, n_dense): scaled numbers, gap flags, one-hot levels.
+    dense: NDArray[np.floating]  # (n_rows, n_dense): scaled numbers, gap flags, one-hot levels.
     ranks: NDArray[np.float32]  # (n_rows, n_ranks), from 0 to 1.
     codes: NDArray[np.int32]  # (n_rows, n_codes); 0 is a level that training never saw.
 
     @classmethod
-    def zeros(cls, n_rows: int, n_dense: int, n_ranks: int, n_codes: int) -> Self:
+    def zeros(
+        cls, n_rows: int, n_dense: int, n_ranks: int, n_codes: int, is_double: bool = False
+    ) -> Self:
         return cls(
-            np.zeros((n_rows, n_dense), np.float32),
+            np.zeros((n_rows, n_dense), np.float64 if is_double else np.float32),
             np.zeros((n_rows, n_ranks), np.float32),
             np.zeros((n_rows, n_codes), np.int32),
         )
@@ -61,7 +75,8 @@ class NumberCoder:
     def fit(cls, column: str, values: NDArray[np.float64], encoding: Encoding) -> Self:
         known = np.sort(values[~np.isnan(values)])
         gap_share = 1 - len(known) / len(values)
-        if not len(known) or known[0] == known[-1]:
+        is_raw = encoding.scaling == "none" and encoding.keeps_constants
+        if not len(known) or (known[0] == known[-1] and not is_raw):
             return cls(column, 0.0, 0.0, 0.0, gap_share if len(known) else 0.0, [], [])
         low, median, high = known[(np.array([0.25, 0.5, 0.75]) * (len(known) - 1)).astype(int)]
         if encoding.scaling == "robust":
@@ -149,7 +164,7 @@ class Encoder:
         for number in self.numbers:
             if number.scale or self.encoding.keeps_constants:
                 layout.values[number.column] = next(dense)
-            if number.gap_share:
+            if number.gap_share and not self.encoding.keeps_gaps:
                 layout.gaps[number.column] = next(dense)
             if self.encoding.ranks and len(number.knots) > 2:
                 layout.ranks[number.column] = next(ranks)
@@ -170,7 +185,8 @@ class Encoder:
 
     def transform(self, features: pd.DataFrame, rows: Rows, out: Encoded | None = None) -> Encoded:
         """Encode `rows`, into the leading columns of zeroed arrays if `out` is given."""
-        out = out or Encoded.zeros(len(rows), self.n_dense, self.n_ranks, len(self.coded))
+        sizes = len(rows), self.n_dense, self.n_ranks, len(self.coded)
+        out = out or Encoded.zeros(*sizes, self.encoding.is_double)
         at = self.layout
         for number in self.numbers:
             values = features[number.column].to_numpy()[rows]
@@ -178,8 +194,10 @@ class Encoder:
             values[gaps] = number.fill
             if number.scale:
                 out.dense[:, at.values[number.column]] = number.scaled(values, self.encoding)
-            if number.gap_share:
+            if number.column in at.gaps:
                 out.dense[:, at.gaps[number.column]] = gaps
+            elif self.encoding.keeps_gaps and (number.scale or number.gap_share):
+                out.dense[gaps, at.values[number.column]] = np.nan
             if number.column in at.ranks:
                 out.ranks[:, at.ranks[number.column]] = number.rank(values)
         for category in self.one_hot:

@@ -1,6 +1,7 @@
 """Outer and inner splits. Both come from one `Splitter`, so the inner follow the outer kind."""
 
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -80,6 +81,12 @@ class Splitter:
         first = distinct[-max(1, len(distinct) // n_parts)]
         end = first - (self.spec.gap or 0)
         return [(rows[steps < (end if end > distinct[0] else first)], rows[steps >= first])]
+
+    def class_counts(self, folds: Sequence[Fold]) -> Rows:
+        """The scored rows of each class in each fold, with shape (n_folds, n_classes)."""
+        assert self.classes is not None
+        n_classes = self.classes.max() + 1
+        return np.array([np.bincount(self.classes[f.test], minlength=n_classes) for f in folds])
 
     def independent_units(self, rows: Rows) -> Rows:
         """Labels under which `rows` can be resampled: units, or runs of n^(1/3) time steps."""

@@ -42,9 +42,18 @@ def prepared(samples: Sequence[Sample], how: object, make: Callable[[], tuple[An
 class Fitted(ABC):
     """A trained model with its preprocessing."""
 
+    @property
+    def is_calibrated(self) -> bool:
+        """Whether its probabilities come from margins, which the methods then say."""
+        return False
+
     @abstractmethod
     def predict(self, features: pd.DataFrame, rows: Rows) -> Array:
         """Numbers with shape (n,), or class probabilities with shape (n, n_classes)."""
+
+    def decide(self, features: pd.DataFrame, rows: Rows) -> Rows | None:
+        """Class codes, from a classifier whose choice need not be its most probable class."""
+        return None
 
     @abstractmethod
     def save(self, folder: Path) -> None:
@@ -99,6 +108,10 @@ class Kind(ABC):
         """What the model of this `[models.*]` table is, for a methods paragraph."""
         return self.words
 
+    def packages(self) -> list[str]:
+        """The installed packages that its results depend on, beyond those that we require."""
+        return []
+
     @abstractmethod
     def load(self, folder: Path) -> Fitted:
         """The model that `Fitted.save` wrote."""
@@ -120,6 +133,15 @@ class Kind(ABC):
         return []
 
 
+def _clipping_words(table: Mapping[str, Any]) -> str:
+    clip = table.get("clip")
+    if not clip or table.get("scaling") in ("none", "quantile"):
+        return ""
+    if isinstance(clip, dict):
+        return ", with soft clipping of its scaled inputs as a searched option"
+    return f", on scaled inputs softly clipped at {clip:g}"
+
+
 @dataclass(frozen=True)
 class Model:
     """One `[models.<name>]` table."""
@@ -129,6 +151,13 @@ class Model:
     kind: Kind
     space: Space
     trials: int
+
+    @property
+    def words(self) -> str:
+        """What it is, for a methods paragraph. Without trials, nothing is searched."""
+        space = self.space
+        table = space.to_table() if self.trials else space.fixed | space.defaults
+        return self.kind.in_words(table) + _clipping_words(table)
 
     def to_table(self, usual_trials: int) -> dict[str, Any]:
         """`trials` is written only where it differs, so that `tuning.trials` stays in charge."""

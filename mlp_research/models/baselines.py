@@ -6,7 +6,6 @@ Each imports its estimator when it is used, so that validating a study stays qui
 from collections.abc import Mapping
 from typing import Any, Literal, Self
 
-import numpy as np
 from pydantic import Field
 
 from mlp_research.data.dataset import Sample
@@ -40,20 +39,20 @@ class LinearSettings(Scaled, _Weighted):
 
 
 class Linear(Baseline):
-    """Ridge or logistic regression, which may have the same soft clipping as the MLP."""
+    """Ridge or logistic regression. A search may give it the same soft clipping as the MLP."""
 
     words = "a linear model with a ridge penalty"
     settings = LinearSettings
-    dtype = np.float64  # One-hot columns are collinear, which a weak penalty hardly offsets.
 
     def defaults(self, given: Mapping[str, Any]) -> dict[str, Any]:
-        return {
-            "penalty": {"low": 1e-3, "high": 1e3, "log": True},
-            "clip": {"choices": [0.0, 3.0]},
-        }
+        searched: dict[str, Any] = {"penalty": {"low": 1e-3, "high": 1e3, "log": True}}
+        if given.get("scaling") != "none":
+            searched["clip"] = {"choices": [0.0, 3.0]}
+        return searched
 
-    def encoding(self, settings: LinearSettings) -> Encoding:
-        return Encoding(settings.scaling, settings.clip)
+    def encoding(self, settings: LinearSettings, estimator: Any) -> Encoding:
+        # One-hot columns are collinear, which a weak penalty hardly offsets in single precision.
+        return Encoding.of(settings.scaling, settings.clip, is_double=True)
 
     def estimator(self, settings: LinearSettings, sample: Sample) -> Any:
         from sklearn.linear_model import LogisticRegression, Ridge
@@ -66,6 +65,7 @@ class Linear(Baseline):
 
 
 class KnnSettings(Scaled):
+    clip: float = Field(3.0, ge=0)
     neighbours: int = Field(10, ge=1)
     weights: Literal["uniform", "distance"] = "distance"
     distance: Literal["euclidean", "manhattan"] = "euclidean"
@@ -82,9 +82,6 @@ class Knn(Baseline):
             "distance": {"choices": ["euclidean", "manhattan"]},
             "scaling": {"choices": ["standard", "quantile"]},
         }
-
-    def encoding(self, settings: KnnSettings) -> Encoding:
-        return Encoding(settings.scaling, settings.clip)
 
     def estimator(self, settings: KnnSettings, sample: Sample) -> Any:
         from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor

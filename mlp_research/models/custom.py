@@ -1,17 +1,14 @@
 """`kind = "custom"`: a user's function that returns a Keras model or a scikit-learn estimator."""
 
 import functools
-import importlib
 import inspect
 import math
-import pkgutil
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import pydantic
 
-from mlp_research.data.cards import sha256
 from mlp_research.data.dataset import Sample
 from mlp_research.data.encoding import Encoder, Encoding
 from mlp_research.errors import UserError
@@ -19,6 +16,7 @@ from mlp_research.models.base import Fitted, Kind
 from mlp_research.models.compiled import Compiled
 from mlp_research.models.mlp_settings import TrainingSettings
 from mlp_research.models.scikit import Baseline, Scaled
+from mlp_research.models.user_code import Code, load_function, with_real_ends
 from mlp_research.study.section import Section
 from mlp_research.study.space import Value
 
@@ -30,30 +28,16 @@ _SIZES = {"n_inputs", "n_outputs"}
 _COLUMNS = {"task", "model", "repeat", "fold", "trial", "state", "value"}  # Of trials.csv.
 
 
-class Code(NamedTuple):
-    reference: str
-    checksum: str
-    source: bytes | None  # A file's, since a worker may be on another machine.
-
-
 class Custom(Kind):
     """Turns into one of the two kinds below once it has seen the function."""
 
     settings = Section
 
     def bind(self, given: Mapping[str, Any], base: Path) -> tuple[Kind, dict[str, Any]]:
-        place, _, name = str(given.get("function", "")).rpartition(":")
-        if not place:
-            raise UserError('function must be "file.py:name" or "module:name".')
-        if place.endswith(".py"):
-            place = str(path := (base / place).resolve())
-            if not path.is_file():
-                raise UserError(f"{path} does not exist. Paths are relative to the study file.")
+        code = Code.find(str(given.get("function", "")), base)
         # In the study, so that a run folder never mixes fits from before and after an edit.
-        found = {"function": f"{place}:{name}", "sha256": _checksum(place)}
-        source = Path(place).read_bytes() if place.endswith(".py") else None
-        code = Code(found["function"], found["sha256"], source)
-        parameters = inspect.signature(_function(code)).parameters
+        found = {"function": code.reference, "sha256": code.checksum}
+        parameters = inspect.signature(function := load_function(code)).parameters
         kind = CustomNetwork if parameters.keys() >= _SIZES else CustomEstimator
         own = {*kind.own_settings.model_fields, *found}
         searched = {key for key, value in given.items() if isinstance(value, dict)}
@@ -64,7 +48,8 @@ class Custom(Kind):
             k for k, p in parameters.items() if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)
         ]
         keys = {*named, *(given if takes_any else [])} - own - _SIZES
-        return kind(code, tuple(sorted(keys))), {**given, **found}
+        ranges = {key: with_real_ends(function, key, given[key]) for key in searched & keys}
+        return kind(code, tuple(sorted(keys))), {**given, **ranges, **found}
 
     def fit(self, samples: Sequence[Sample], settings: Any) -> list[Fitted]:
         raise TypeError("Only the kind that `bind` gives can be fitted.")
@@ -90,11 +75,14 @@ class _Bound(Kind):
         what = "a Keras network" if self.is_network else "a scikit-learn estimator"
         return f"{what} made by {Path(self._code.reference).name}"
 
+    def packages(self) -> list[str]:
+        return self._code.packages()
+
     def _arguments(self, settings: Section) -> dict[str, Any]:
         return {key: value for key, value in settings.to_table().items() if key in self._keys}
 
     def _call(self, settings: Section, **sizes: int) -> Any:
-        return _function(self._code)(**self._arguments(settings), **sizes)
+        return load_function(self._code)(**self._arguments(settings), **sizes)
 
     def _failure(self, error: Exception) -> UserError:
         # Keras's messages run on for a page after the line that matters.
@@ -104,12 +92,14 @@ class _Bound(Kind):
 
 class CustomEstimator(_Bound, Baseline):
     own_settings = Scaled
+    is_verbatim = True
 
-    def encoding(self, settings: Scaled) -> Encoding:
-        return Encoding(settings.scaling, settings.clip)
+    def encoding(self, settings: Scaled, estimator: Any) -> Encoding:
+        as_given = {"keeps_constants": True, "keeps_gaps": _takes_gaps(estimator)}
+        return Encoding.of(settings.scaling, settings.clip, is_double=True, **as_given)
 
     def estimator(self, settings: Section, sample: Sample) -> Any:
-        from sklearn.base import is_classifier, is_regressor
+        from sklearn.base import clone, is_classifier, is_regressor
 
         estimator = self._call(settings)
         if not hasattr(estimator, "get_params"):
@@ -120,8 +110,17 @@ class CustomEstimator(_Bound, Baseline):
         if (is_regressor if sample.data.n_classes else is_classifier)(estimator):
             wanted = "classifier" if sample.data.n_classes else "regressor"
             raise UserError(f"this target needs a {wanted}. Change the function or data.task.")
-        seeds = (k for k, v in estimator.get_params().items() if "random_state" in k and v is None)
-        return estimator.set_params(**dict.fromkeys(seeds, sample.seed))
+        codes = {label: code for code, label in enumerate(sample.data.labels)}
+        changes: dict[str, Any] = {}
+        for key, value in estimator.get_params().items():
+            if "random_state" in key and value is None:
+                changes[key] = sample.seed
+            elif key.endswith("decision_function_shape"):
+                changes[key] = "ovr"  # A margin for each class. It predicts the same.
+            elif key.endswith("class_weight") and isinstance(value, dict) and {*value} <= {*codes}:
+                changes[key] = {codes[label]: weight for label, weight in value.items()}
+        # A clone, since a function may return one and the same object each time.
+        return clone(estimator).set_params(**changes)
 
     def fit(self, samples: Sequence[Sample], settings: Any) -> list[Fitted]:
         try:
@@ -166,33 +165,24 @@ class CustomNetwork(_Bound, Compiled):
         return Member(network, network.weights(), seed)
 
 
-@functools.cache
-def _function(code: Code) -> Callable[..., Any]:
-    place, _, name = (reference := code.reference).rpartition(":")
-    try:
-        if code.source is None:
-            return pkgutil.resolve_name(reference)
-        module = {"__name__": Path(place).stem, "__file__": place}
-        exec(compile(code.source, place, "exec"), module)
-        return module[name]  # type: ignore[return-value]
-    except Exception as error:  # A user's file can raise anything.
-        raise UserError(f"cannot load {reference}: {type(error).__name__}: {error}") from error
+def _takes_gaps(estimator: Any) -> bool:
+    """Whether the estimator learns from gaps, or is a pipeline that fills them in time."""
+    from sklearn.utils import get_tags
 
-
-def _checksum(place: str) -> str:
-    """Of a file or a module's source. Loading says what is wrong with one that is not found."""
-    try:
-        path = place if place.endswith(".py") else inspect.getfile(importlib.import_module(place))
-        return sha256(Path(path))
-    except Exception:
-        return ""
+    steps = [step for _, step in getattr(estimator, "steps", [("", estimator)])]
+    for step in (step for step in steps if step not in (None, "passthrough")):
+        if not (hasattr(step, "__sklearn_tags__") and get_tags(step).input_tags.allow_nan):
+            return False
+        if type(step).__module__.startswith("sklearn.impute"):
+            break
+    return True
 
 
 @functools.cache
 def _settings(base: type[Section], code: Code, keys: tuple[str, ...]) -> type[Section]:
     """`base`, with the function's keys and such of their defaults as a study file can hold."""
     fields: dict[str, Any] = {"function": (str, code.reference), "sha256": (str, code.checksum)}
-    parameters = inspect.signature(_function(code)).parameters
+    parameters = inspect.signature(load_function(code)).parameters
     for key in (key for key in keys if not key.startswith("_")):
         default = parameters[key].default if key in parameters else None
         is_plain = isinstance(default, Value) and (

@@ -14,7 +14,6 @@ from scipy.special import log_softmax, softmax
 
 from mlp_research.analysis.metrics import Array
 from mlp_research.data.dataset import Sample
-from mlp_research.data.encoding import Encoding
 from mlp_research.models.scikit import Baseline, Scaled
 
 _ROWS_A_PASS = 4096
@@ -102,6 +101,7 @@ def _sharpness(scores: Array, codes: Array) -> float:
 
 
 class ElmSettings(Scaled):
+    clip: float = Field(3.0, ge=0)
     width: int = Field(500, ge=1, le=20_000)
     scale: float = Field(1.0, gt=0)
     penalty: float = Field(1.0, gt=0)
@@ -122,9 +122,6 @@ class Elm(Baseline):
             "scale": {"low": 0.2, "high": 4.0, "log": True},
             "penalty": {"low": 1e-2, "high": 1e3, "log": True},
         }
-
-    def encoding(self, settings: ElmSettings) -> Encoding:
-        return Encoding(settings.scaling, settings.clip)
 
     def estimator(self, settings: ElmSettings, sample: Sample) -> Any:
         return Machine(settings.to_table(), bool(sample.data.n_classes), sample.seed)

@@ -41,7 +41,9 @@ class TrainingSettings(Section):
 
     @property
     def encoding(self) -> Encoding:
-        return Encoding(self.scaling, self.clip, one_hot_levels=sys.maxsize, keeps_constants=True)
+        return Encoding.of(
+            self.scaling, self.clip, one_hot_levels=sys.maxsize, keeps_constants=True
+        )
 
     @property
     def n_members(self) -> int:
@@ -81,7 +83,9 @@ class MlpSettings(TrainingSettings):
 
     @property
     def encoding(self) -> Encoding:
-        return Encoding(self.scaling, self.clip, self.waves != 0, self.one_hot_levels)
+        return Encoding.of(
+            self.scaling, self.clip, ranks=self.waves != 0, one_hot_levels=self.one_hot_levels
+        )
 
     @property
     def n_members(self) -> int:

@@ -26,8 +26,8 @@ class _Voter(ABC):
     def decide(self, x: Array) -> Array:
         """Positions in `classes_`."""
 
-    def predict_proba(self, x: Array) -> Array:
-        return np.eye(len(self.classes_))[self.decide(_with_ones(x))]
+    def predict(self, x: Array) -> Array:
+        return self.classes_[self.decide(_with_ones(x))]
 
 
 class _MistakeDriven(_Voter):
@@ -72,6 +72,9 @@ class Rosenblatt(_MistakeDriven):
 
     def decide(self, x: Array) -> Array:
         return (x @ self.weights).argmax(axis=1)
+
+    def decision_function(self, x: Array) -> Array:
+        return _with_ones(x) @ self.weights
 
     def correct(self, row: Array, truth: int, guess: int) -> None:
         self.weights[:, truth] += self.rate / 2 * row
@@ -137,7 +140,7 @@ class PerceptronSettings(UnitSettings):
 
 
 class _Units(Baseline):
-    def encoding(self, settings: UnitSettings) -> Encoding:
+    def encoding(self, settings: UnitSettings, estimator: Any) -> Encoding:
         return Encoding(settings.scaling)
 
 
@@ -156,7 +159,7 @@ class Perceptron(_Units):
 
 
 class PeriodicPerceptron(Perceptron):
-    words = "a perceptron with a periodic threshold"
+    words = "a perceptron with a periodic threshold, floor(w.x + b) modulo the number of classes"
     unit = Periodic
 
 

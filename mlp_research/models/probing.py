@@ -9,10 +9,9 @@ import pandas as pd
 from mlp_research.analysis.metrics import Array
 from mlp_research.analysis.saliency import Function, Probe, Term
 from mlp_research.data.dataset import Sample
-from mlp_research.data.encoding import CategoryCoder, Encoder, NumberCoder
+from mlp_research.data.encoding import CategoryCoder, Encoder
 from mlp_research.data.splits import Rows
 
-_STEP = 1e-6  # Of a standard deviation.
 _BASELINE_ROWS = 2048
 
 
@@ -44,11 +43,12 @@ class Network:
             inputs[len(rows) :].mean(axis=0),
             n_classes,
             max(owners.values()) + 1,
-            list(self._terms(sample, rows, owners)),
+            list(self._terms(sample, owners)),
             self.kernels,
+            self.encoder.encoding.is_affine,
         )
 
-    def _terms(self, sample: Sample, rows: Rows, owners: Mapping[str, int]) -> Iterator[Term]:
+    def _terms(self, sample: Sample, owners: Mapping[str, int]) -> Iterator[Term]:
         encoder, at = self.encoder, self.encoder.layout
         start = encoder.n_dense
         for coder, table in zip(encoder.coded, self.embeddings, strict=True):
@@ -62,23 +62,12 @@ class Network:
             if number.scale:
                 inputs = np.array([at.values[name], start + at.ranks.get(name, 0)])
                 inputs = inputs[: 1 + (name in at.ranks)]
-                slopes = self._slopes(number, sample, rows, len(inputs))
-                yield Term(owners[name], inputs, slopes, True)
+                deviation = np.nanstd(sample.data.features[name].to_numpy()[sample.rows])
+                spread = np.full((1, len(inputs), 1), deviation / number.scale)
+                yield Term(owners[name], inputs, spread, True)
             if share:
                 spread = np.full((1, 1, 1), np.sqrt(share * (1 - share)))
                 yield Term(owners[name], np.array([at.gaps[name]]), spread, False)
-
-    def _slopes(self, number: NumberCoder, sample: Sample, rows: Rows, n_inputs: int) -> Array:
-        """How fast a number's scaled value, and its rank, move with it in standard deviations."""
-        column = sample.data.features[number.column].to_numpy()
-        # Far from 0, a smaller step would be lost to rounding.
-        deviation = np.nanstd(column[sample.rows])
-        step = max(_STEP * deviation, 1e-12 * abs(number.fill))
-        ends = column[rows] + np.array([[-step], [step]])
-        moved = [number.scaled(ends, self.encoder.encoding)]
-        moved += [number.rank(ends)] if n_inputs > 1 else []
-        slopes = [(high - low) / (2 * step) * deviation for low, high in moved]
-        return np.nan_to_num(np.column_stack(slopes))[..., None]
 
 
 def _level_spread(coder: CategoryCoder, vectors: Array) -> Array:

@@ -1,5 +1,6 @@
 """What the baselines share: scikit-learn estimators on encoded features, stored by skops."""
 
+import dataclasses
 import json
 import warnings
 from abc import abstractmethod
@@ -16,27 +17,17 @@ from mlp_research.analysis.metrics import Array
 from mlp_research.data.dataset import Sample
 from mlp_research.data.encoding import Encoded, Encoder, Encoding, Scaling
 from mlp_research.data.splits import Rows
-from mlp_research.errors import UserError
 from mlp_research.models.base import Fitted, Kind, prepared
+from mlp_research.models.margins import PlattScaling, margins
+from mlp_research.models.vetting import load_vetted
 from mlp_research.study.section import Section
 
-# All that the baselines hold beyond what skops trusts by itself.
-_TRUSTED = [
-    "functools.partial",
-    "mlp_research.models.elm.Machine",
-    "mlp_research.models.perceptrons.Minterms",
-    "mlp_research.models.perceptrons.Periodic",
-    "mlp_research.models.perceptrons.Rosenblatt",
-    "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",
-    "sklearn.model_selection._split.KFold",
-    "sklearn.tree._tree.Tree",
-    "sklearn.utils.validation.check_array",
-]
+_CALIBRATION_FOLDS = 3
 
 
 class Scaled(Section):
     scaling: Scaling = "standard"
-    clip: float = Field(3.0, ge=0)
+    clip: float = Field(0.0, ge=0)
 
 
 @dataclass(frozen=True)
@@ -61,18 +52,33 @@ class FittedEstimator(Fitted):
     n_rows: int
     centre: float  # A regressor learns (target - centre) / scale.
     scale: float
+    platt: PlattScaling | None = None  # For a classifier that gives no probabilities.
+    is_verbatim: bool = False  # If so, its probabilities and classes are the estimator's own.
+
+    @property
+    def is_calibrated(self) -> bool:
+        return self.platt is not None
 
     def predict(self, features: pd.DataFrame, rows: Rows) -> Array:
-        x = self.inputs.matrix(features, rows)
+        estimator, x = self.estimator, self.inputs.matrix(features, rows)
         if not self.n_classes:
-            return self.estimator.predict(x).astype(np.float64) * self.scale + self.centre
+            return np.ravel(estimator.predict(x)).astype(np.float64) * self.scale + self.centre
         probabilities = np.zeros((len(x), self.n_classes))
-        if hasattr(self.estimator, "predict_proba"):
-            probabilities[:, self.estimator.classes_] = self.estimator.predict_proba(x)
-        else:
-            probabilities[np.arange(len(x)), self.estimator.predict(x).astype(int)] = 1
+        if self.platt:
+            probabilities[:, estimator.classes_] = self.platt.probabilities(margins(estimator, x))
+        elif hasattr(estimator, "predict_proba"):
+            probabilities[:, estimator.classes_] = estimator.predict_proba(x)
+            if self.is_verbatim:
+                return probabilities
+        else:  # As release 0.1 stored a classifier without probabilities.
+            probabilities[np.arange(len(x)), estimator.predict(x).astype(int)] = 1
         # One imagined row spread over the classes, so that a vote of 0 has a fair log loss.
         return (self.n_rows * probabilities + 1 / self.n_classes) / (self.n_rows + 1)
+
+    def decide(self, features: pd.DataFrame, rows: Rows) -> Rows | None:
+        if not self.n_classes or not (self.is_verbatim or self.platt):
+            return None
+        return np.ravel(self.estimator.predict(self.inputs.matrix(features, rows))).astype(np.intp)
 
     def layers(self) -> list[Array]:
         return getattr(self.estimator, "layers", list)()
@@ -80,8 +86,10 @@ class FittedEstimator(Fitted):
     def save(self, folder: Path) -> None:
         import skops.io  # Imports all of scikit-learn.
 
-        facts = {name: getattr(self, name) for name in ("n_classes", "n_rows", "centre", "scale")}
+        plain = ("n_classes", "n_rows", "centre", "scale", "is_verbatim")
+        facts = {name: getattr(self, name) for name in plain}
         facts["encoder"] = self.inputs.encoder.to_json()
+        facts["platt"] = self.platt and dataclasses.asdict(self.platt)
         (folder / "inputs.json").write_text(json.dumps(facts))
         skops.io.dump(
             [self.inputs.means, self.estimator], folder / "estimator.skops", compression=8
@@ -92,49 +100,71 @@ class Baseline(Kind):
     """A kind that is one scikit-learn estimator."""
 
     one_hot_levels: ClassVar[int] = 64
-    dtype: ClassVar[type] = np.float32
+    # A user's estimator gets the target in its own units, and its outputs are left as they are.
+    is_verbatim: ClassVar[bool] = False
 
     @abstractmethod
     def estimator(self, settings: Any, sample: Sample) -> Any:
         """An unfitted regressor or classifier."""
 
-    def encoding(self, settings: Any) -> Encoding:
+    def encoding(self, settings: Any, estimator: Any) -> Encoding:
+        if isinstance(settings, Scaled):
+            return Encoding.of(settings.scaling, settings.clip)
         return Encoding(one_hot_levels=self.one_hot_levels)
 
     def fit(self, samples: Sequence[Sample], settings: Any) -> list[Fitted]:
         return [self._fit_one(sample, settings) for sample in samples]
 
     def load(self, folder: Path) -> Fitted:
-        import skops.io
-
         facts = json.loads((folder / "inputs.json").read_text())
-        try:
-            means, estimator = skops.io.load(folder / "estimator.skops", trusted=_TRUSTED)
-        except TypeError as error:
-            raise UserError(f"{folder} holds more than a built-in model: {error}") from None
+        means, estimator = load_vetted(folder / "estimator.skops")
         inputs = Inputs(Encoder.from_json(facts.pop("encoder")), means)
-        return FittedEstimator(inputs, estimator, **facts)
+        platt = facts.pop("platt", None)
+        return FittedEstimator(inputs, estimator, platt=platt and PlattScaling(**platt), **facts)
 
     def _fit_one(self, sample: Sample, settings: Any) -> Fitted:
         from sklearn.dummy import DummyClassifier
-        from sklearn.exceptions import ConvergenceWarning
 
-        encoding, target = self.encoding(settings), _standard_target(sample)
+        n_classes, estimator = sample.data.n_classes, self.estimator(settings, sample)
+        encoding = self.encoding(settings, estimator)
         inputs, x = prepared([sample], encoding, lambda: _fit_inputs(sample, encoding))
-        has_one_class = sample.data.n_classes and not np.ptp(target)
-        estimator = DummyClassifier() if has_one_class else self.estimator(settings, sample)
-        with warnings.catch_warnings():
-            # A setting that converges badly scores badly, which is how a search learns of it.
-            warnings.simplefilter("ignore", ConvergenceWarning)
-            estimator.fit(x.astype(self.dtype, copy=False), target)
+        centre, scale = (0.0, 1.0) if self.is_verbatim else sample.target_moments()
+        target = sample.target if n_classes else (sample.target - centre) / scale
+        if n_classes and not np.ptp(target):
+            estimator = DummyClassifier()
+        # The matrix is kept for other fits, and a user's estimator may work in place.
+        _fit_quietly(estimator, x.copy() if self.is_verbatim else x, target)
+        platt = None
+        if n_classes and not hasattr(estimator, "predict_proba"):
+            platt = self._calibrate(sample, settings, estimator, x)
         return FittedEstimator(
-            inputs, estimator, sample.data.n_classes, len(target), *sample.target_moments()
+            inputs, estimator, n_classes, len(target), centre, scale, platt, self.is_verbatim
         )
 
+    def _calibrate(self, sample: Sample, settings: Any, fitted: Any, x: Array) -> PlattScaling:
+        """On folds of the sample, split as the study is. `x` has the sample's rows."""
+        target, position = sample.target, np.zeros(len(sample.data.target), np.intp)
+        position[sample.rows] = np.arange(len(sample.rows))
+        values, truths = [], []
+        for pair in sample.splitter.hold_back(sample.rows, _CALIBRATION_FOLDS, sample.seed):
+            train, held = (position[rows] for rows in pair)
+            if len(np.unique(target[train])) == len(fitted.classes_):
+                estimator = self.estimator(settings, sample)
+                _fit_quietly(estimator, x[train], target[train])
+                values.append(margins(estimator, x[held]))
+                truths.append(target[held])
+        if not values:  # Every fold took all the rows of some class.
+            values, truths = [margins(fitted, x.copy())], [target]
+        columns = np.searchsorted(fitted.classes_, np.concatenate(truths))
+        return PlattScaling.fit(np.concatenate(values), columns)
 
-def _standard_target(sample: Sample) -> Array:
-    centre, scale = sample.target_moments()
-    return sample.target if sample.data.n_classes else (sample.target - centre) / scale
+
+def _fit_quietly(estimator: Any, x: Array, target: Array) -> None:
+    from sklearn.exceptions import ConvergenceWarning
+
+    # A setting that converges badly scores badly, which is how a search learns of it.
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        estimator.fit(x, target)
 
 
 def _fit_inputs(sample: Sample, encoding: Encoding) -> tuple[tuple[Inputs, Array], int]:
@@ -143,7 +173,9 @@ def _fit_inputs(sample: Sample, encoding: Encoding) -> tuple[tuple[Inputs, Array
 
     encoder = sample.fit_encoder(encoding)
     encoded = encoder.transform(sample.data.features, sample.rows)
-    means, x, target = None, encoded.dense, _standard_target(sample)
+    centre, scale = sample.target_moments()
+    target = sample.target if sample.data.n_classes else (sample.target - centre) / scale
+    means, x = None, encoded.dense
     if encoder.coded and np.ptp(target):
         n_classes = len(np.unique(target)) if sample.data.n_classes else 0
         kind = {0: "continuous", 2: "binary"}.get(n_classes, "multiclass")
@@ -151,8 +183,9 @@ def _fit_inputs(sample: Sample, encoding: Encoding) -> tuple[tuple[Inputs, Array
         folds = KFold(min(10, len(target)), shuffle=True, random_state=0)
         means = TargetEncoder(target_type=kind, cv=folds)
         x = _join(encoded, means.fit_transform(encoded.codes, target))
+    x.flags.writeable = False
     return (Inputs(encoder, means), x), x.nbytes
 
 
 def _join(encoded: Encoded, means: Array) -> Array:
-    return np.hstack([encoded.dense, means], dtype=np.float32)
+    return np.hstack([encoded.dense, means], dtype=encoded.dense.dtype)

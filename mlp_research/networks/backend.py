@@ -4,12 +4,14 @@ import contextlib
 import itertools
 import os
 import sys
+import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 from unittest import mock
 
 from mlp_research.errors import UserError
 from mlp_research.identity import derive_seed
+from mlp_research.networks import compile_cache
 from mlp_research.networks.environment import QUIET
 
 Tensor = Any
@@ -31,6 +33,9 @@ def _stderr_closed() -> Iterator[None]:
 
 
 os.environ.update(QUIET | dict(os.environ))
+compile_cache.staging_folder()
+# JAX compiles afresh where its cache fails it.
+warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache")
 with _stderr_closed():
     import keras
 
@@ -104,6 +109,8 @@ def jit(function: Callable[..., Any], identity: str) -> Callable[..., Any]:
             with mock.patch("tensorflow.python.framework.ops.uid", numbers.__next__):
                 compiled = tf.function(function, jit_compile=True, autograph=False)
                 traced.append(compiled.get_concrete_function(*arguments))
+            with compile_cache.cached(identity):
+                return traced[0](*arguments)
         return traced[0](*arguments)
 
     return call

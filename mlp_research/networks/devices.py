@@ -34,7 +34,9 @@ def find_gpus(backend: str) -> list[Gpu]:
         return []
     modest = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", "TF_FORCE_GPU_ALLOW_GROWTH": "true"}
     environment = os.environ | modest | {"KERAS_BACKEND": backend}
-    probe = subprocess.run([sys.executable, "-c", _PROBE], env=environment, capture_output=True)
+    probe = subprocess.run(
+        [sys.executable, "-P", "-c", _PROBE], env=environment, capture_output=True
+    )
     found = [] if probe.returncode else json.loads(probe.stdout.splitlines()[-1])
     labels = (_visible() or ",".join(map(str, range(len(found))))).split(",")
     return [Gpu(label.strip(), *facts) for label, facts in zip(labels, found, strict=False)]

@@ -36,7 +36,7 @@ def load_model(path: Path) -> keras.Model:
     except (TypeError, ValueError) as error:
         raise UserError(
             f"{path} cannot be loaded without running code of its own, such as a Lambda layer or "
-            f"a class that is not Keras's: {str(error).splitlines()[0]}"
+            f"a class that is not Keras's, or it is damaged: {str(error).splitlines()[0]}"
         ) from None
 
 

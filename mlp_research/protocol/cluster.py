@@ -14,11 +14,11 @@ import warnings
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import CancelledError, Future
 from dataclasses import dataclass, replace
-from importlib import metadata
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from mlp_research.errors import UserError
+from mlp_research.identity import installed
 from mlp_research.networks.devices import Gpu, find_gpus
 from mlp_research.protocol.jobs import Job
 from mlp_research.protocol.outcome import Outcome
@@ -155,7 +155,7 @@ def _nothing(record: logging.LogRecord) -> bool:
 
 def _check(needs: Needs) -> None:
     for name, wanted in needs.versions.items():
-        if (found := metadata.version(name)) != wanted:
+        if (found := installed(name)) != wanted:
             raise UserError(
                 f"A worker has {name} {found} and the coordinator {wanted}. Install the same."
             )

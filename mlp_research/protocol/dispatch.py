@@ -82,13 +82,18 @@ class Dispatcher:
                     self._try_again(place, worker, waiting)
                     return
                 except UserError as failure:
-                    error = failure
+                    failure.__cause__, error = error, failure  # The cause has the exit code.
                 except OSError as failure:
                     error = UserError(
                         f"A worker died and no other could be started: {failure}. "
                         "Finished fits are kept: run the same command again."
                     )
             self._feed()
+        if isinstance(error, MemoryError):
+            error = UserError(
+                f"A worker ran out of memory ({str(error) or 'in a fit'}). Finished fits are "
+                "kept: run the same command with fewer --workers, or use a smaller model."
+            )
         if error:
             waiting.future.set_exception(error)
         else:

@@ -130,11 +130,13 @@ class _View:
             return self.undefined(method, str(error))
         total = own.sum() if method == "garson" else 1  # Shares of the user's features alone.
         twins = {"noise": noise / total} if len(noise) else {}
-        return self.undefined(method, "") | {"value": own / total} | twins
+        form = {"by_differences": method == "ruck" and not probe.is_plain}
+        return self.undefined(method, "") | {"value": own / total} | twins | form
 
     def undefined(self, method: str, why: str) -> dict[str, Any]:
         gaps = np.full(len(self._names), np.nan)
-        return {"method": method, "feature": self._names, "value": gaps, "noise": gaps, "why": why}
+        values = {"feature": self._names, "value": gaps, "noise": gaps}
+        return {"method": method} | values | {"why": why, "by_differences": False}
 
     def responses(
         self, network: Network, probe: saliency.Probe, found: list[dict[str, Any]]

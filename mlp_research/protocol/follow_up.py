@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from mlp_research.analysis.noise import summarise
+from mlp_research.models.baselines import Constant
 from mlp_research.protocol.explaining import Explain
 from mlp_research.protocol.inspecting import Inspect
 from mlp_research.protocol.jobs import Job, Score
@@ -29,7 +30,7 @@ def screen(job: Score, before: Outcome, saliency: Saliency, submit: Submit) -> R
         return {}
     judged = judged[judged["method"] == judged["method"].iloc[0]]
     is_kept = judged["salient"].to_numpy(bool)
-    after = yield submit(replace(job, ignored=tuple(judged["feature"][~is_kept])))
+    after = yield submit(replace(job, ignored=tuple(judged["feature"][~is_kept]), is_kept=False))
     rows = [
         {
             "metric": name,
@@ -39,6 +40,16 @@ def screen(job: Score, before: Outcome, saliency: Saliency, submit: Submit) -> R
         for name, values in before.scores.items()
     ]
     return {"screening": pd.DataFrame(rows), "screened": judged[["method", "feature", "salient"]]}
+
+
+def score_constant(job: Score, submit: Submit) -> Routine[Tables]:
+    """The constant on the fold of `job`, so that the report can say if no model beats it."""
+    constant = replace(job, kind_name="constant", kind=Constant(), params={}, is_kept=False)
+    outcome = yield submit(constant)
+    rows = [{"metric": name, "value": np.mean(own)} for name, own in outcome.scores.items()]
+    evidence = outcome.tables().get("evidence")
+    tables = {"constant_scores": pd.DataFrame(rows)}
+    return tables if evidence is None else tables | {"constant_evidence": evidence}
 
 
 def inspect(job: Score, wanted: Sequence[str], submit: Submit) -> Routine[Tables]:

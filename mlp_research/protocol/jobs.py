@@ -18,7 +18,7 @@ from mlp_research.analysis.metrics import Array, Predictions
 from mlp_research.analysis.significance import Test
 from mlp_research.data.dataset import Dataset, Sample
 from mlp_research.data.splits import Fold, Pair, Rows
-from mlp_research.errors import DivergedError
+from mlp_research.errors import DivergedError, is_out_of_memory
 from mlp_research.identity import derive_seed, digest
 from mlp_research.models.base import Fitted, Kind
 from mlp_research.protocol.outcome import FOR_MODEL, FOR_RUN_FOLDER, Outcome
@@ -84,6 +84,11 @@ class Job(ABC):
                 outcome = self._run(opened, self.kind.settings.parse(self.params))
         except DivergedError:
             outcome = Outcome(diverged=True)
+        except Exception as error:
+            if is_out_of_memory(error):
+                # As a plain one, since the coordinator would import a backend to read its own.
+                raise MemoryError(f"{self.kind_name} on {self.part.task_name}") from None
+            raise
         return replace(outcome, seconds=time.process_time() - started)
 
     @abstractmethod
@@ -103,6 +108,19 @@ class Job(ABC):
         for i, (train, rows) in reversed(list(enumerate(opened.inner))):
             [fitted] = self.kind.fit([self._sample(opened, train, "inner", i)], settings)
             yield rows, self._predict(opened, fitted, rows)
+
+    def _final_files(
+        self, opened: Opened, fitted: Fitted, held_out: HeldOut, seed: int
+    ) -> dict[str, bytes]:
+        # A few of its outputs, by which `reproduce` knows the model again.
+        outputs = self._predict(opened, fitted, opened.fold.train[-100:]).predicted.ravel()
+        mark = Outcome.of_tables({"final_outputs": pd.DataFrame({"value": outputs})}).files
+        with tempfile.TemporaryDirectory() as folder:
+            fitted.save(Path(folder))
+            if calibration := opened.task.problem.calibrate(held_out):
+                Path(folder, "calibration.json").write_text(json.dumps(calibration))
+            files = {FOR_MODEL + path.name: path.read_bytes() for path in Path(folder).iterdir()}
+        return mark | files | _for_run_folder(opened.task.problem.outputs(fitted, seed))
 
 
 def _for_run_folder(files: Files) -> dict[str, bytes]:
@@ -165,12 +183,14 @@ class Score(Job):
     """Fit on the whole training part `n_seeds` times and score on the test rows.
 
     Gives the tables `predictions` and `evidence`. The latter is what `test` needs: the summed loss
-    of each row or time step, or the score on each resample.
+    of each row or time step, or the score on each resample. With `is_kept`, the first
+    training is also the final model.
     """
 
     n_seeds: int
     with_interval: bool
     test: Test | None
+    is_kept: bool = False
 
     def _run(self, opened: Opened, settings: Any) -> Outcome:
         task, fold = opened.task, opened.fold
@@ -179,12 +199,12 @@ class Score(Job):
         wholes = map(task.problem.assess_whole, fits, (sample.seed for sample in samples))
         if assessments := list(filter(None, wholes)):
             return self._whole(task, assessments)
-        held_out = itertools.tee(self._held_out(opened, settings), self.n_seeds)
+        *held_out, for_final = itertools.tee(self._held_out(opened, settings), self.n_seeds + 1)
         trainings = [
             _finite(task.problem.assess(fitted, opened.data, fold.test, own))
             for fitted, own in zip(fits, held_out, strict=True)
         ]
-        scores = {m.name: [m.compute(t) for t in trainings] for m in task.problem.metrics}
+        scores = {m.name: [m.score(t) for t in trainings] for m in task.problem.metrics}
         frames = [self._frame(opened, training, seed) for seed, training in enumerate(trainings)]
         tables, facts = {"predictions": pd.concat(frames)}, {}
         if self.with_interval and not task.splitter.is_truth_table:
@@ -195,7 +215,12 @@ class Score(Job):
             _, unit = np.unique(task.splitter.units[fold.test], return_inverse=True)
             losses = np.mean([loss(training) for training in trainings], axis=0)
             tables["evidence"] = _evidence(np.bincount(unit, losses))
-        return replace(Outcome.of_tables(tables), scores=scores, facts=facts)
+        if fits[0].is_calibrated:
+            facts["is_calibrated"] = 1
+        files = Outcome.of_tables(tables).files
+        if self.is_kept:
+            files |= self._final_files(opened, fits[0], for_final, samples[0].seed)
+        return Outcome(scores, files, facts=facts)
 
     def _whole(self, task: Task, assessments: list[Assessment]) -> Outcome:
         """Every training's scores, and the files of the first."""
@@ -207,7 +232,7 @@ class Score(Job):
 
     def _frame(self, opened: Opened, predictions: Predictions, seed: int) -> pd.DataFrame:
         problem, observed = opened.task.problem, predictions.observed
-        frame = prediction_columns(predictions.predicted, problem.classes)
+        frame = prediction_columns(predictions, problem.classes)
         labels = pd.Index(problem.classes).take(observed) if problem.classes else observed
         frame.insert(0, "observed", labels)
         frame.insert(0, "row", problem.source_rows(opened.fold.test))
@@ -230,13 +255,5 @@ class Keep(Job):
     def _run(self, opened: Opened, settings: Any) -> Outcome:
         sample = self._sample(opened, opened.fold.train, "final")
         [fitted] = self.kind.fit([sample], settings)
-        # A few of its outputs, by which `reproduce` knows the model again.
-        outputs = self._predict(opened, fitted, opened.fold.train[-100:]).predicted.ravel()
-        mark = Outcome.of_tables({"final_outputs": pd.DataFrame({"value": outputs})}).files
-        with tempfile.TemporaryDirectory() as folder:
-            fitted.save(Path(folder))
-            if calibration := opened.task.problem.calibrate(self._held_out(opened, settings)):
-                Path(folder, "calibration.json").write_text(json.dumps(calibration))
-            files = {FOR_MODEL + path.name: path.read_bytes() for path in Path(folder).iterdir()}
-        made = opened.task.problem.outputs(fitted, sample.seed)
-        return Outcome(files=mark | files | _for_run_folder(made))
+        held_out = self._held_out(opened, settings)
+        return Outcome(files=self._final_files(opened, fitted, held_out, sample.seed))

@@ -37,7 +37,7 @@ class Protocol:
 
 @dataclass(frozen=True)
 class Entry:
-    """One model on one outer fold of one task; with no fold, the final model."""
+    """One model on one outer fold of one task; with no fold, on all its rows."""
 
     task: Task
     model: Model
@@ -45,6 +45,7 @@ class Entry:
     fold: Fold | None
     n_folds: int
     test: Test | None
+    is_final: bool  # Whether its fit is kept for `predict`.
 
     @property
     def fold_name(self) -> str:
@@ -75,11 +76,14 @@ def entries(protocol: Protocol, task: Task, shared: Shared[Task]) -> Iterator[En
     folds = task.splitter.outer(protocol.seed)
     test = task.test(folds, protocol.n_seeds)
     for model in protocol.models:
-        indices = [*range(len(folds)), *([None] if model.name in protocol.final else [])]
+        is_named, indices = model.name in protocol.final, list[int | None](range(len(folds)))
+        if is_named and not task.problem.keeps_validated:
+            indices.append(None)
         for index in indices:
             part = Part(shared, task.name, index, protocol.seed, protocol.tuning.folds)
             fold = None if index is None else folds[index]
-            yield Entry(task if fold else task.for_final, model, part, fold, len(folds), test)
+            own, is_final = task if fold else task.for_final, is_named and index == indices[-1]
+            yield Entry(own, model, part, fold, len(folds), test, is_final)
 
 
 def n_steps(protocol: Protocol, entry: Entry) -> int:
@@ -114,7 +118,7 @@ def evaluate(
         is_traced = model.kind.is_network and part.index == 0
         trace = submit(Trace(*who, params)) if is_traced else None
         job = (
-            Score(*who, params, protocol.n_seeds, entry.n_folds == 1, entry.test)
+            Score(*who, params, protocol.n_seeds, entry.n_folds == 1, entry.test, entry.is_final)
             if entry.fold
             else Keep(*who, params)
         )
@@ -139,13 +143,18 @@ def _follow_up(
     tables: follow_up.Tables = {}
     saliency, name = protocol.saliency, entry.model.name
     if saliency and name in (saliency.models or []) and saliency.covers(entry.task.name):
-        # On all rows if the model is a final one, else on the last outer training part.
-        if entry.part.index == (None if name in protocol.final else entry.n_folds - 1):
+        # On the final model's rows, or else on the last outer training part.
+        is_last = entry.part.index == entry.n_folds - 1
+        if entry.is_final or (is_last and name not in protocol.final):
             tables |= yield from follow_up.explain(job, saliency, submit)
         if saliency.screen and isinstance(job, Score):
             tables |= yield from follow_up.screen(job, outcome, saliency, submit)
     if protocol.diagnostics and entry.part.index == 0 and isinstance(job, Score):
         tables |= yield from follow_up.inspect(job, protocol.diagnostics, submit)
+    is_listed = any(model.kind_name == "constant" for model in protocol.models)
+    is_wanted = entry.task.problem.needs_constant and entry.test and not is_listed
+    if is_wanted and entry.model is protocol.models[0] and isinstance(job, Score):
+        tables |= yield from follow_up.score_constant(job, submit)
     return tables
 
 

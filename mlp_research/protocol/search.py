@@ -1,7 +1,6 @@
 """One Optuna search: asked in rounds and told in trial order, so that timing never matters."""
 
 import itertools
-import math
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass
@@ -16,13 +15,11 @@ from mlp_research.analysis.metrics import Metric
 from mlp_research.models.base import Model
 from mlp_research.protocol.outcome import Outcome
 from mlp_research.protocol.scheduler import Routine
-from mlp_research.study.schema import Tuning
+from mlp_research.study.schema import N_STARTUP_TRIALS, Tuning
 from mlp_research.study.space import Choices, Dimension, Params
 
 Validator = Callable[[list[Params], tuple[int, ...]], Future[Outcome]]
 State = Literal["complete", "pruned", "failed"]
-
-_N_STARTUP_TRIALS = 4
 
 
 @dataclass(frozen=True)
@@ -46,7 +43,7 @@ def n_trials(model: Model, tuning: Tuning) -> int:
         return 0
     if tuning.sampler != "grid":
         return model.trials
-    return min(model.trials, math.prod(len(d.grid()) for d in model.space.searched.values()))
+    return min(model.trials, model.space.grid_size)
 
 
 def is_sweep(model: Model, tuning: Tuning) -> bool:
@@ -137,11 +134,11 @@ def _new_study(
     sampler: optuna.samplers.BaseSampler = optuna.samplers.RandomSampler(seed)
     if tuning.sampler == "tpe":
         sampler = optuna.samplers.TPESampler(
-            seed=seed, n_startup_trials=_N_STARTUP_TRIALS, multivariate=True, constant_liar=True
+            seed=seed, n_startup_trials=N_STARTUP_TRIALS, multivariate=True, constant_liar=True
         )
     pruner = {
-        "median": optuna.pruners.MedianPruner(_N_STARTUP_TRIALS),
-        "quartile": optuna.pruners.PercentilePruner(25, _N_STARTUP_TRIALS),
+        "median": optuna.pruners.MedianPruner(N_STARTUP_TRIALS),
+        "quartile": optuna.pruners.PercentilePruner(25, N_STARTUP_TRIALS),
         "halving": optuna.pruners.SuccessiveHalvingPruner(min_resource=1, reduction_factor=2),
         "none": optuna.pruners.NopPruner(),
     }[tuning.pruner]

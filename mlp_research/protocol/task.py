@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from mlp_research.analysis.intervals import Resampled
-from mlp_research.analysis.metrics import Array, Metric, Predictions
+from mlp_research.analysis.metrics import Metric, Predictions
 from mlp_research.analysis.significance import Test
 from mlp_research.data.dataset import Dataset
 from mlp_research.data.sources import Source
@@ -48,6 +48,8 @@ class Problem(ABC):
     sources: Sequence[Source]
     notes: Sequence[str]  # What was inferred or left out, for the terminal and the report.
     published: Sequence[Published] = ()  # Figures that are known for these very data.
+    keeps_validated = False  # If so, the final model is the one that its single test set scored.
+    needs_constant = False  # If so, the constant is scored even where the study does not list it.
 
     @abstractmethod
     def splitter(self, spec: SplitSpec) -> Splitter:
@@ -126,6 +128,8 @@ class Task:
         """The paired test that suits the split and the headline metric."""
         if self.splitter.is_truth_table or not folds:
             return None
+        if self.headline.by_class and not self.splitter.class_counts(folds).all():
+            return None  # A class that is pooled over the folds has no spread between them.
         if self.splitter.spec.method == "time" and self.headline.loss:
             return "diebold_mariano"
         if len(folds) > 1:
@@ -142,10 +146,10 @@ class Task:
         return replace(self, problem=problem, splitter=problem.splitter(self.splitter.spec))
 
 
-def prediction_columns(predicted: Array, classes: Sequence[Label]) -> pd.DataFrame:
+def prediction_columns(p: Predictions, classes: Sequence[Label]) -> pd.DataFrame:
     """`predicted` in the user's labels, then a probability column for each class."""
     if not classes:
-        return pd.DataFrame({"predicted": predicted})
-    frame = pd.DataFrame(predicted, columns=[f"p_{label}" for label in classes])
-    frame.insert(0, "predicted", pd.Index(classes).take(predicted.argmax(axis=1)))
+        return pd.DataFrame({"predicted": p.predicted})
+    frame = pd.DataFrame(p.predicted, columns=[f"p_{label}" for label in classes])
+    frame.insert(0, "predicted", pd.Index(classes).take(p.classes))
     return frame

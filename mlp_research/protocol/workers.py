@@ -4,8 +4,10 @@ import functools
 import gc
 import importlib
 import os
+import shutil
 import signal
 import sys
+import tempfile
 import threading
 from collections.abc import Sequence
 from concurrent.futures import Executor, Future
@@ -13,6 +15,7 @@ from typing import TYPE_CHECKING, Self
 
 import loky
 import psutil
+from loky.backend.context import LokyContext
 
 from mlp_research.networks.devices import Gpu
 from mlp_research.networks.environment import backend_environment
@@ -52,8 +55,13 @@ class Workers:
         self, count: int, backend: str | None, gpus: Sequence[Gpu] = (), idle: float | None = None
     ) -> None:
         """A process ends after `idle` seconds without a job, and starts again with the next."""
-        on_cpu = functools.partial(_executor, None if gpus else backend, None, idle)
-        on_gpus = [functools.partial(_executor, backend, gpu, idle) for gpu in gpus]
+        # Workers are killed when they are done, so their temporary files are ours to remove.
+        self._scratch = tempfile.TemporaryDirectory(
+            prefix="mlp-research-", ignore_cleanup_errors=True
+        )
+        start = functools.partial(_executor, self._scratch.name, idle)
+        on_cpu = functools.partial(start, None if gpus else backend, None)
+        on_gpus = [functools.partial(start, backend, gpu) for gpu in gpus]
         self._for_others = Dispatcher([on_cpu] * count)
         self._for_networks = Dispatcher(on_gpus) if gpus else self._for_others
 
@@ -70,23 +78,32 @@ class Workers:
         for executor in {*self._for_others.stop(), *self._for_networks.stop()}:
             # Workers hold nothing to save, and TensorFlow takes a second to exit by itself.
             executor.shutdown(kill_workers=True)  # type: ignore[call-arg]
+        self._scratch.cleanup()
 
 
-def _executor(backend: str | None, gpu: Gpu | None, idle: float | None) -> Executor:
+def _executor(scratch: str, idle: float | None, backend: str | None, gpu: Gpu | None) -> Executor:
     environment = dict.fromkeys(_THREAD_COUNTS, "1")
     # loky would take the encodings and programs that a worker keeps for a leak, and restart it.
     environment["LOKY_MAX_MEMORY_LEAK_SIZE"] = "1e15"
+    # Python would look for modules in the current folder, which may be someone else's run.
+    environment |= {"TMPDIR": scratch, "PYTHONSAFEPATH": "1"}
     environment |= backend_environment(backend, gpu) if backend else {}
     executor = loky.ProcessPoolExecutor(
-        1, timeout=idle, initializer=_start, initargs=(os.getpid(), backend), env=environment
+        1,
+        timeout=idle,
+        # By name we would get joblib's own copy of loky, which registers itself under the same.
+        context=LokyContext(),
+        initializer=_start,
+        initargs=(os.getpid(), scratch, backend),
+        env=environment,
     )
     executor.submit(int)  # A process starts with its first job.
     return executor
 
 
-def _start(coordinator: int, backend: str | None) -> None:
+def _start(coordinator: int, scratch: str, backend: str | None) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the coordinator's to handle.
-    threading.Thread(target=_exit_after, args=(coordinator,), daemon=True).start()
+    threading.Thread(target=_exit_after, args=(coordinator, scratch), daemon=True).start()
     # Imports make millions of objects and no garbage, so collecting is wasted on them.
     gc.disable()
     if backend:
@@ -102,7 +119,8 @@ def _start(coordinator: int, backend: str | None) -> None:
     gc.enable()
 
 
-def _exit_after(coordinator: int) -> None:
+def _exit_after(coordinator: int, scratch: str) -> None:
     while os.getppid() == coordinator:
         threading.Event().wait(0.5)
+    shutil.rmtree(scratch, ignore_errors=True)
     os._exit(1)

@@ -63,15 +63,18 @@ class _Scored:
             return "their observed values differ"
         if (self.task.metrics[0], self.task.test) != (other.task.metrics[0], other.task.test):
             return "their leading metrics or numbers of seeds differ"
-        return None if self.task.test else "a truth table has no sampling error"
+        return None if self.task.test else "no test suits their rows and metric"
 
 
-def write_comparison(runs: Mapping[str, Results], folder: Path) -> Comparison:
+def write_comparison(
+    runs: Mapping[str, Results], untested: Mapping[str, Sequence[str]], folder: Path
+) -> Comparison:
+    """`untested` has, by run, the models whose score is fixed by definition."""
     scored = [one for name, results in runs.items() for one in _scored(name, results)]
     boards = [leaderboard(results).iloc[:, :8].assign(run=name) for name, results in runs.items()]
     scores = pd.concat(boards, ignore_index=True)[["run", *boards[0].columns[:-1]]]
     notes = [f"{name}: {text}" for name, own in runs.items() for text in caveats(own.manifest)]
-    tests, verdicts = _paired(scored)
+    tests, verdicts = _paired(scored, untested)
     parts: list[Exhibit] = [_scores_table(scores, scored, notes)]
     parts += [comparisons_table(tests, notes)] if len(tests) else []
     merits, ranks = _merits(scored), pd.DataFrame()
@@ -101,7 +104,9 @@ def _scored(run: str, results: Results) -> Iterator[_Scored]:
         yield _Scored(run, own[first].task, own, first, observed)
 
 
-def _paired(scored: Sequence[_Scored]) -> tuple[pd.DataFrame, list[str]]:
+def _paired(
+    scored: Sequence[_Scored], untested: Mapping[str, Sequence[str]]
+) -> tuple[pd.DataFrame, list[str]]:
     """On each problem that runs share, the earlier run's subject against the later's models."""
     problems: dict[tuple[object, ...], list[_Scored]] = {}
     for one in scored:
@@ -113,7 +118,8 @@ def _paired(scored: Sequence[_Scored]) -> tuple[pd.DataFrame, list[str]]:
         for a, b in ((a, b) for a, b in itertools.combinations(own, 2) if a.run != b.run):
             obstacles.setdefault((a.run, b.run), []).append(obstacle := a.obstacle(b))
             if not obstacle:
-                pairs = [(_named(a, a.subject), _named(b, model)) for model in b.sides]
+                rivals = [model for model in b.sides if model not in untested[b.run]]
+                pairs = [(_named(a, a.subject), _named(b, model)) for model in rivals]
                 families.setdefault(a.task.name, []).extend(pairs)
         tables += [tested(task, pairs) for task, pairs in families.items()]
         apart.update((*runs, str(why[0])) for runs, why in obstacles.items() if all(why))

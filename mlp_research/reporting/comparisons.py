@@ -1,7 +1,7 @@
 """Is a network better than each other model, by how much, and how sure is that?"""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -15,9 +15,9 @@ from mlp_research.store.results import Results
 
 TESTS = {
     "corrected_t": "Nadeau and Bengio's corrected t test over the folds",
-    "diebold_mariano": "Diebold and Mariano's test with Harvey's correction",
+    "diebold_mariano": "a modified Diebold-Mariano test, as the methods describe",
     "mcnemar": "McNemar's exact test",
-    "bootstrap": "a paired bootstrap of the test set, in the units that the split keeps whole",
+    "bootstrap": "a t test whose standard error comes from a paired bootstrap of the test set",
 }
 COLUMNS = [
     "task", "model", "against", "metric", "test",
@@ -101,18 +101,52 @@ def judged(table: pd.DataFrame) -> pd.DataFrame:
     return table.assign(verdict=np.select(cases, ["untested", "better", "worse"], "unclear"))
 
 
-def comparisons(results: Results) -> pd.DataFrame:
+def comparisons(results: Results, untested: Collection[str] = ()) -> pd.DataFrame:
     """The subject against every other model, and each other network against every baseline."""
     manifest = results.manifest
     first, baselines = subject(manifest), [m for m in manifest.models if m not in manifest.networks]
     pairs = [(first, other) for other in manifest.models if other != first]
     pairs += [(network, baseline) for network in manifest.networks[1:] for baseline in baselines]
+    pairs = [pair for pair in pairs if not set(pair) & set(untested)]
     tables = [
         tested(task, [(own[a], own[b]) for a, b in pairs])
         for task, own in sides(results).items()
         if own[first].task.test and pairs
     ]
     return pd.concat(tables, ignore_index=True) if tables else tested("", [])
+
+
+def beats_constant(results: Results, board: pd.DataFrame, kind: str) -> dict[str, bool]:
+    """By task, whether any model of `board` is significantly better than the one of that kind.
+
+    Where no test suits, any better score counts. A task without such a model is left out.
+    """
+    models, found = results.manifest.study["models"], {}
+    constants = [name for name, table in models.items() if table["kind"] == kind]
+    for task, own in sides(results).items():
+        names = [m for m in board.loc[board["task"] == task, "model"] if m not in constants]
+        if not names:
+            continue
+        constant = own[constants[0]] if constants else _unlisted_constant(results, own[names[0]])
+        if constant is None:
+            continue
+        tests = tested(task, [(own[name], constant) for name in names])
+        is_judged = constant.task.test and tests["p"].notna().any()
+        found[task] = bool((tests["verdict"] == "better" if is_judged else tests["gain"] > 0).any())
+    return found
+
+
+def _unlisted_constant(results: Results, like: Side) -> Side | None:
+    """As it was scored for a classification whose study does not list it."""
+    scores, evidence = results.details("constant_scores"), results.details("constant_evidence")
+    if scores.empty or like.task.name not in set(scores["task"]):
+        return None
+    is_leading = (scores["task"] == like.task.name) & (
+        scores["metric"] == like.task.metrics[0].name
+    )
+    held = evidence.loc[evidence["task"] == like.task.name, "value"] if len(evidence) else []
+    values = scores.loc[is_leading, "value"].to_numpy()
+    return replace(like, name="constant", scores=values, evidence=np.asarray(held, float))
 
 
 def subject(manifest: Manifest) -> str:

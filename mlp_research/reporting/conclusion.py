@@ -1,103 +1,148 @@
-"""What the results say, in plain words."""
+"""What the results say, in plain words. The conclusion is about one model, the study's subject."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
 
-from mlp_research.reporting.comparisons import subject
+from mlp_research.reporting.comparisons import beats_constant, subject
 from mlp_research.reporting.exhibits import interval, listed, p_value, rounded
 from mlp_research.reporting.leaderboard import spread
 from mlp_research.store.manifest import Manifest, TaskInfo
+from mlp_research.store.results import Results
 
 _FEW_TASKS = 4
+_FEW_CLASSES = 3
+_PHRASES = {
+    "better": "significantly better than",
+    "worse": "significantly worse than",
+    "unclear": "not clearly different from",
+}
 
 
-def verdicts(manifest: Manifest, board: pd.DataFrame, tests: pd.DataFrame) -> list[str]:
-    """Who won and how surely: some sentences for each of a few tasks, or counts over many."""
-    boards = dict(iter(board.groupby("task")))
+def verdicts(
+    results: Results, board: pd.DataFrame, tests: pd.DataFrame, constant_kind: str
+) -> list[str]:
+    """How the subject did and how surely: for each of a few tasks, or as counts over many."""
+    manifest, boards = results.manifest, dict(iter(board.groupby("task")))
     scored = [task for task in manifest.tasks if task.name in boards]
     tests = tests[(tests["model"] == subject(manifest)) & tests["task"].isin(boards)]
+    tests = tests[tests["verdict"] != "untested"]
+    is_beaten = beats_constant(results, board, constant_kind)
+    unbeaten = [task.name for task in scored if not is_beaten.get(task.name, True)]
+    constant = "the constant" if constant_kind == "constant" else constant_kind
+    missed = {task.name: _missed_classes(results, task) for task in scored}
     if len(scored) > _FEW_TASKS:
-        return [_winners(manifest, board, len(scored)), *_counts(manifest, tests)]
-    return [
-        f"{task.name}: " * (len(manifest.tasks) > 1)
-        + _winner(manifest, task, boards[task.name])
-        + _how_surely(manifest, boards[task.name], tests[tests["task"] == task.name])
-        for task in scored
-    ]
+        lines = [_best_scores(board, len(scored)), *_counts(manifest, tests)]
+        if unbeaten:
+            lines.append(f"No model beats {constant} significantly on {listed(unbeaten)}.")
+        return lines + [f"{name}: {text}" for name, text in missed.items() if text]
+    lines = []
+    for task in scored:
+        own = tests[tests["task"] == task.name].set_index("against")
+        sentences = list(_about(manifest, task, boards[task.name], own))
+        if task.name in unbeaten:
+            sentences.append(f"No model beats {constant} significantly.")
+        text = " ".join(filter(None, [*sentences, missed[task.name]]))
+        lines.append(f"{task.name}: {text}" if len(manifest.tasks) > 1 else text)
+    return lines
 
 
-def _winner(manifest: Manifest, task: TaskInfo, board: pd.DataFrame) -> str:
-    def score(row: pd.Series) -> str:
-        return rounded(row["mean"], spread(board))
-
-    best, label = board.iloc[0], task.metrics[0].label
-    if len(board) == 1:
-        return f"{best['model']} scores {score(best)} ({label}), with no model to compare."
-    is_network = board["model"].isin(manifest.networks)
-    rivals = board[is_network != is_network.iloc[0]]
-    rival = rivals.iloc[0] if len(rivals) else board.iloc[1]
-    if rival["mean"] == best["mean"]:
-        return f"{best['model']} and {rival['model']} tie at {score(best)} ({label})."
-    text = f"{best['model']} scores best, {score(best)} ({label}); "
-    if not len(rivals):
-        text += "next"
-    elif is_network.iloc[0]:
-        text += "the best baseline"
+def _about(
+    manifest: Manifest, task: TaskInfo, board: pd.DataFrame, tests: pd.DataFrame
+) -> Iterator[str]:
+    """`tests` are the subject's, by rival."""
+    name, means = subject(manifest), board.set_index("model")["mean"]
+    others = [model for model in means.index if model != name]
+    baselines = [model for model in others if model not in manifest.networks]
+    verdict = tests["verdict"].to_dict()
+    winners = [model for model in baselines if verdict.get(model) == "worse"]
+    if winners and manifest.networks:
+        verb = "is" if len(winners) == 1 else "are"
+        yield f"A baseline wins: {listed(winners)} {verb} significantly better than {name}."
+    scores = means.map(lambda mean: rounded(mean, spread(board)))
+    own = f"{scores[name]} ({task.metrics[0].label})"
+    if not others:
+        yield f"{name} scores {own}, with no model to compare."
+        return
+    rival = (baselines or others)[0]
+    role = "the best baseline" if baselines and manifest.networks else "the best other model"
+    if means[name] == means[rival]:
+        yield f"{name} and {rival} tie at {own}."
+    elif means.index[0] == rival:
+        yield f"{name} scores {own}; {role}, {rival}, scores best, at {scores[rival]}."
     else:
-        text = f"A baseline wins: {text}the best network"
-    return f"{text} is {rival['model']}, at {score(rival)}."
+        start = f"{name} scores best, {own}" if means.index[0] == name else f"{name} scores {own}"
+        yield f"{start}; {role} is {rival}, at {scores[rival]}."
+    if rival in tests.index:
+        yield _gap(name, rival, tests.loc[rival])
+    parts = [
+        f"{phrase} {listed(names)}"
+        for wanted, phrase in _PHRASES.items()
+        if (names := [m for m in others if m != rival and verdict.get(m) == wanted])
+    ]
+    if parts:
+        yield f"{name} is {'; '.join(parts)}."
 
 
-def _how_surely(manifest: Manifest, board: pd.DataFrame, tests: pd.DataFrame) -> str:
-    tests = tests[tests["verdict"] != "untested"].set_index("against")
-    ranked = [name for name in board["model"] if name in tests.index]
-    if not ranked:
-        return ""
-    rival = next((name for name in ranked if name not in manifest.networks), ranked[0])
-    row, others = tests.loc[rival], tests.loc[ranked, "verdict"].drop(rival)
-    half, sign = (row["high"] - row["low"]) / 2, np.sign(row["gain"]) or 1
-    low, high = sorted([sign * row["low"], sign * row["high"]])
-    p, pooled = p_value(row["p_holm"]), "Over all test rows, " * (row["test"] == "diebold_mariano")
-    corrected = " after correcting for several tests" * int(row["p_holm"] > row["p"])
-    gap = rounded(abs(row["gain"]), half)
+def _gap(name: str, rival: str, test: pd.Series) -> str:
+    half, sign = (test["high"] - test["low"]) / 2, np.sign(test["gain"]) or 1
+    low, high = sorted([sign * test["low"], sign * test["high"]])
+    gap, p = rounded(abs(test["gain"]), half), p_value(test["p_holm"])
     lead = f"{'ahead of' if sign > 0 else 'behind'} {rival} by {gap}"
-    text = (
-        f" {pooled}{row['model']} is {lead if float(gap) else f'level with {rival}'} "
+    rows = "Over all test rows, " if test["test"] == "diebold_mariano" else ""
+    corrected = " after correcting for several tests" if test["p_holm"] > test["p"] else ""
+    return (
+        f"{rows}{name} is {lead if float(gap) else f'level with {rival}'} "
         f"(95% interval {interval(low, high, half)}), which is "
-        f"{'no' if row['verdict'] == 'unclear' else 'a'} significant difference "
+        f"{'no' if test['verdict'] == 'unclear' else 'a'} significant difference "
         f"(p {p if p.startswith('<') else f'= {p}'}{corrected})."
     )
-    phrases = {
-        "better": "significantly better than",
-        "worse": "significantly worse than",
-        "unclear": "not clearly different from",
-    }
-    parts = [
-        f"{phrase} {listed(list(names))}"
-        for verdict, phrase in phrases.items()
-        if len(names := others.index[others == verdict])
-    ]
-    return text + f" It is {'; '.join(parts)}." * bool(parts)
 
 
-def _winners(manifest: Manifest, board: pd.DataFrame, n_tasks: int) -> str:
+def _missed_classes(results: Results, task: TaskInfo) -> str:
+    """The classes of which a model finds no row, however good its score looks."""
+    manifest, rows = results.manifest, results.predictions
+    if not task.classes or task.is_truth_table:
+        return ""
+    rows = rows[rows["task"] == task.name]
+    is_right = rows["observed"] == rows["predicted"]
+    is_found = is_right.groupby([rows["model"], rows["observed"]]).any()
+    models_by_missed: dict[tuple[str, ...], list[str]] = {}
+    for model in (m for m in manifest.models if m in is_found.index):
+        missed = tuple(repr(str(label)) for label, found in is_found[model].items() if not found)
+        if missed and manifest.study["models"][model]["kind"] != "constant":
+            models_by_missed.setdefault(missed, []).append(model)
+    sentences = []
+    for missed, models in models_by_missed.items():
+        which = f"{len(missed)} classes"
+        if len(missed) <= _FEW_CLASSES:
+            which = f"the class{'es' if len(missed) > 1 else ''} {listed(missed)}"
+        verb = "finds" if len(models) == 1 else "find"
+        sentences.append(f"{listed(models)} {verb} none of the rows of {which}.")
+    return " ".join(sentences)
+
+
+def _best_scores(board: pd.DataFrame, n_tasks: int) -> str:
     best = board[board["mean"] == board.groupby("task")["mean"].transform("first")]
-    wins = best.drop_duplicates("task", keep=False)["model"].value_counts()
-    counts = ", ".join(f"{model} on {count}" for model, count in wins.items())
-    n_lost = wins[~wins.index.isin(manifest.networks)].sum() if manifest.networks else 0
-    lost = f" A baseline wins {n_lost} of them." if n_lost else ""
-    n_ties = n_tasks - wins.sum()
-    parts = [f"by {counts}"] * len(wins.head(1)) + [f"tied on {n_ties}"] * bool(n_ties)
-    return f"Of {n_tasks} tasks, the best score is {', and '.join(parts)}.{lost}"
+    leads = best.drop_duplicates("task", keep=False)["model"].value_counts()
+    parts = []
+    if len(leads):
+        parts.append("by " + ", ".join(f"{model} on {count}" for model, count in leads.items()))
+    if n_ties := n_tasks - leads.sum():
+        parts.append(f"tied on {n_ties}")
+    return f"Of {n_tasks} tasks, the best score is {', and '.join(parts)}."
 
 
 def _counts(manifest: Manifest, tests: pd.DataFrame) -> Sequence[str]:
-    counts = tests["verdict"].value_counts()
-    if not (n_tested := len(tests) - counts.get("untested", 0)):
+    if tests.empty:
         return []
-    return [
-        f"In {n_tested} paired tests, {subject(manifest)} is significantly better than its rival "
+    name, counts = subject(manifest), tests["verdict"].value_counts()
+    text = (
+        f"In {len(tests)} paired tests, {name} is significantly better than its rival "
         f"in {counts.get('better', 0)} and worse in {counts.get('worse', 0)}."
-    ]
+    )
+    lost = tests[(tests["verdict"] == "worse") & ~tests["against"].isin(manifest.networks)]
+    if manifest.networks and len(lost):
+        text += f" A baseline wins on {lost['task'].nunique()} of the tasks."
+    return [text]

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from mlp_research.analysis.intervals import nadeau_bengio
-from mlp_research.reporting.exhibits import Table, interval, rounded
+from mlp_research.reporting.exhibits import Table, interval, listed, rounded
 from mlp_research.store.manifest import Manifest, TaskInfo
 from mlp_research.store.results import Results
 
@@ -37,7 +37,7 @@ def leaderboard(results: Results) -> pd.DataFrame:
         for model in (model for model in results.manifest.models if (task.name, model) in facts):
             fit, scores = facts[task.name, model], values[folds[task.name, model, metric.name]]
             low, high = fit["low"], fit["high"]
-            if len(scores := scores[~np.isnan(scores)]) > 1:
+            if task.test and len(scores := scores[~np.isnan(scores)]) > 1:
                 ends = nadeau_bengio(scores, fit["n_test"] / fit["n_train"])
                 low, high = np.clip(ends, metric.lowest, metric.highest)
             every = {other.name: means[task.name, model, other.name] for other in task.metrics}
@@ -113,7 +113,19 @@ def caveats(manifest: Manifest) -> list[str]:
         [QUICK] * manifest.study["quick"]
         + [DEVELOPMENT + which] * bool(developed)
         + [own_rows] * bool(whole)
+        + partial_grids(manifest)
     )
+
+
+def partial_grids(manifest: Manifest) -> list[str]:
+    parts = [
+        f"{manifest.budget(name)} of the {model.grid_size:,} settings of {name}"
+        for name, model in manifest.models.items()
+        if 0 < manifest.budget(name) < model.grid_size and not manifest.study["quick"]
+    ]
+    if not parts:
+        return []
+    return [f"The grid has more points than trials, so only a random {listed(parts)} are tried."]
 
 
 def spread(board: pd.DataFrame) -> float:

@@ -9,26 +9,15 @@ from typing import Self
 
 import pandas as pd
 
-from mlp_research.reporting import latex
-from mlp_research.reporting.comparisons import TESTS
+from mlp_research.reporting import latex, procedures
 from mlp_research.reporting.exhibits import escape_markdown, listed
 from mlp_research.reporting.leaderboard import caveats
+from mlp_research.reporting.presenter import Presenter
 from mlp_research.store.manifest import Manifest
 from mlp_research.store.results import Results
 
 Reference = Mapping[str, str]
 
-_CITED = {
-    "corrected_t": " [@nadeau2003]",
-    "diebold_mariano": " [@diebold1995] [@harvey1997]",
-    "mcnemar": " [@mcnemar1947]",
-    "bootstrap": "",
-}
-_SAMPLERS = {
-    "tpe": "the tree-structured Parzen estimator [@bergstra2011]",
-    "random": "random search",
-    "grid": "grid search",
-}
 _BACKENDS = {"tensorflow": "TensorFlow {} [@abadi2016]", "jax": "JAX {} [@bradbury2018]"}
 _FEW = 4
 
@@ -39,15 +28,15 @@ class Methods:
     references: dict[str, Reference]  # The cited ones in order, then the quoted figures'.
 
     @classmethod
-    def of(cls, results: Results, tests: pd.DataFrame, particulars: Sequence[str]) -> Self:
-        """`particulars` are a domain's own sentences."""
+    def of(cls, results: Results, tests: pd.DataFrame, presenter: Presenter) -> Self:
         manifest = results.manifest
         sources = (source for task in manifest.tasks for source in task.sources)
         data = _numbered("data", [source.citation for source in sources if source.citation])
         known = tomllib.loads(Path(__file__).with_name("references.toml").read_text("utf-8")) | data
         sentences = [
-            *_data(manifest, data), *particulars, *_models(manifest), *_tuning(results),
-            *_scoring(results, tests), *_saliency(results), _software(manifest), *caveats(manifest),
+            *_data(manifest, data), *presenter.methods(results), *_models(results),
+            *procedures.tuning(results), *procedures.scoring(results, tests, presenter.family),
+            *procedures.saliency(results), _software(manifest), *caveats(manifest),
         ]  # fmt: skip
         parts = re.split(rf" \[@({'|'.join(known)})\]", " ".join(sentences))
         quoted = [figure.citation for task in manifest.tasks for figure in task.published]
@@ -82,6 +71,9 @@ def _data(manifest: Manifest, cited: Mapping[str, Reference]) -> Iterator[str]:
     size = f"{low:,}{f' to {high:,}' * (high > low)} rows"
     size = f"{len(tasks)} tasks of {size}" if len(tasks) > 1 else size
     yield f"We predicted {what} from the data in {where} ({size})."
+    logged = (task.target for task in tasks if any(m.name == "rmse_log" for m in task.metrics))
+    if names := list(dict.fromkeys(logged)):
+        yield f"Models were fitted to the logarithm of {listed(names)}."
     splits = list(dict.fromkeys(task.split for task in tasks))
     for split in splits[:_FEW]:
         own = [task.name for task in tasks if task.split == split]
@@ -92,8 +84,8 @@ def _data(manifest: Manifest, cited: Mapping[str, Reference]) -> Iterator[str]:
         yield "The other tasks' splits are listed in the report."
 
 
-def _models(manifest: Manifest) -> Iterator[str]:
-    names: dict[str, list[str]] = {}
+def _models(results: Results) -> Iterator[str]:
+    manifest, names = results.manifest, dict[str, list[str]]()
     for name, model in manifest.models.items():
         names.setdefault(model.words, []).append(name)
     described = "; ".join(
@@ -101,57 +93,11 @@ def _models(manifest: Manifest) -> Iterator[str]:
     )
     yield f"The model{'s were' if len(manifest.models) > 1 else ' was'} {described}."
     yield "All preprocessing was fitted on training rows alone."
-
-
-def _tuning(results: Results) -> Iterator[str]:
-    manifest, tuning = results.manifest, results.manifest.study["tuning"]
-    counts = results.fits.groupby("model", sort=False)["trials"].max()
-    if not counts.any():
-        yield "No setting was tuned."
-        return
-    budgets = [
-        f"{n} for {listed(list(own.index))}" for n, own in counts[counts > 0].groupby(counts)
-    ]
-    labels = dict.fromkeys(task.tuned_metric.label for task in manifest.tasks)
-    metrics = listed([re.sub("^[A-Z](?=[a-z])", lambda m: m[0].lower(), label) for label in labels])
-    n_pruned = (results.trials["state"] == "pruned").sum()
-    yield (
-        f"Within each training part, settings were chosen by {metrics} on up to {tuning['folds']} "
-        f"inner folds, with {_SAMPLERS[tuning['sampler']]} in Optuna "
-        f"{manifest.versions['optuna']} [@akiba2019] (trials: {'; '.join(budgets)})."
-    )
-    if n_pruned:
+    fits = results.fits
+    if "is_calibrated" in fits and len(calibrated := fits[fits["is_calibrated"] == 1]):
         yield (
-            f"A {tuning['pruner']} pruner stopped {n_pruned:,} of all {len(results.trials):,} "
-            "trials early."
-        )
-    if untuned := list(counts.index[counts == 0]):
-        yield f"Nothing was tuned for {listed(untuned)}."
-    yield "The best setting was then refitted on that whole part."
-
-
-def _scoring(results: Results, tests: pd.DataFrame) -> Iterator[str]:
-    manifest, scored = results.manifest, results.fits.dropna(subset="fold")
-    if (n_seeds := manifest.study["seeds"]) > 1:
-        yield f"Each score is the mean of {n_seeds} trainings with different seeds."
-    kinds = ["Nadeau and Bengio's [@nadeau2003]"] * int(scored.duplicated(["task", "model"]).any())
-    kinds += ["bootstrap percentiles"] * int(scored["low"].notna().any())
-    if kinds:
-        yield f"The 95% intervals of scores are {', or on a single test set '.join(kinds)}."
-    if len(tests):
-        named = ", or by ".join(TESTS[name] + _CITED[name] for name in tests["test"].unique())
-        yield f"Models were compared by {named}, at 5% after Holm's correction [@holm1979]."
-
-
-def _saliency(results: Results) -> Iterator[str]:
-    trainings = results.details("saliency")
-    if len(trainings) and len(defined := trainings.dropna(subset="value")):
-        methods = [name.replace("_", " ") for name in defined["method"].unique()]
-        twins = ", and judged against shuffled copies of the features [@belue1995]"
-        yield (
-            f"Saliency ({', '.join(methods)}) was measured for "
-            f"{listed(list(defined['model'].unique()))} over {defined['run'].nunique()} trainings "
-            f"on fresh splits{twins * int(defined['noise'].notna().any())}."
+            f"The class probabilities of {listed(list(calibrated['model'].unique()))} come from "
+            "margins by Platt scaling [@platt1999], fitted on folds of the training rows."
         )
 
 

@@ -1,6 +1,7 @@
 """Writes `tables/`, `figures/`, the self-contained `report.html` and its twin `report.tex`."""
 
 import base64
+import re
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Any
 import jinja2
 import tomli_w
 
+from mlp_research.errors import UserError
 from mlp_research.reporting import latex
 from mlp_research.reporting.exhibits import Exhibit, Table, figure_style
 from mlp_research.reporting.leaderboard import caveats, leaderboard, leaderboard_table
@@ -44,7 +46,7 @@ def write_report(results: Results, presenter: Presenter) -> Path:
         sections = save_exhibits(
             [*parts, *tuning_exhibits(results), *saliency_exhibits(results)], folder
         )
-    methods = Methods.of(results, tests, presenter.methods(results))
+    methods = Methods.of(results, tests, presenter)
     methods.save(folder)
     content = {
         "title": manifest.study["name"],
@@ -65,6 +67,9 @@ def write_report(results: Results, presenter: Presenter) -> Path:
 def save_exhibits(parts: Iterable[Exhibit], folder: Path) -> list[Section]:
     sections: list[Section] = []
     for part in parts:
+        # A name may come from the run's own files, and goes into paths and into LaTeX.
+        if not re.fullmatch(r"\w[\w .-]*", part.name):
+            raise UserError(f"{folder} is damaged: {part.name!r} cannot name a table or a figure.")
         place = folder / ("tables" if isinstance(part, Table) else "figures")
         place.mkdir(parents=True, exist_ok=True)
         part.save(place)

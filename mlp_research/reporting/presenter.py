@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import pandas as pd
 
-from mlp_research.reporting.comparisons import comparisons, comparisons_table
+from mlp_research.reporting.comparisons import comparisons, comparisons_table, subject
 from mlp_research.reporting.conclusion import verdicts
 from mlp_research.reporting.exhibits import Exhibit, Table
 from mlp_research.reporting.leaderboard import caveats, leaderboard_table
@@ -15,13 +15,21 @@ from mlp_research.store.results import Results
 class Presenter:
     """Each method works from the stored results, their leaderboard and `tests`. None trains."""
 
+    constant_kind = "constant"  # The model that knows nothing of a row, which any should beat.
+    family = "the tests of each task"  # That Holm's correction runs over.
+
+    def untested(self, results: Results) -> list[str]:
+        """Models whose leading score is fixed by definition, so that a test would mean nothing."""
+        return []
+
     def tests(self, results: Results) -> pd.DataFrame:
         """The paired tests, as `comparisons.tested` gives them."""
-        return comparisons(results)
+        return comparisons(results, self.untested(results))
 
     def verdicts(self, results: Results, board: pd.DataFrame, tests: pd.DataFrame) -> list[str]:
         """The conclusion in plain words. If a baseline wins, it says so."""
-        return verdicts(results.manifest, board, tests)
+        untested = set(self.untested(results)) - {subject(results.manifest)}
+        return verdicts(results, board[~board["model"].isin(untested)], tests, self.constant_kind)
 
     def headline(self, results: Results, board: pd.DataFrame) -> Table:
         """The table that leads the page and that the terminal prints."""

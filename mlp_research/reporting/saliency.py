@@ -8,9 +8,10 @@ from matplotlib.axes import Axes
 
 from mlp_research.analysis.intervals import nadeau_bengio
 from mlp_research.analysis.noise import agreement, summarise_all
-from mlp_research.reporting.exhibits import Exhibit, Figure, Table, rounded, varying
+from mlp_research.reporting.exhibits import Exhibit, Figure, Table, interval, rounded, varying
 from mlp_research.reporting.figures import COLOURS, MAX_PANELS, panels, shared_legend
 from mlp_research.reporting.leaderboard import caveats
+from mlp_research.reporting.procedures import saliency_forms
 from mlp_research.store.results import Results
 
 _KEYS = ["task", "model"]
@@ -56,6 +57,8 @@ def _table(results: Results, summary: pd.DataFrame, trainings: pd.DataFrame) -> 
         "95% interval, and the rank. A star marks a salient feature: its mean exceeds what a "
         "shuffled twin of it reaches in 99% of single trainings. The noise row is the twins' mean."
     ]
+    if (saliency_forms(trainings) == "ruck by differences").any():
+        caption += ["Ruck's is taken over the steps between rows' values, as the methods describe."]
     if (summary["method"] == "olden").any():
         caption += ["Olden's values are signed, exist only for plain numbers, and get no verdict."]
     defined = trainings.dropna(subset="value")
@@ -161,8 +164,9 @@ def _screening(results: Results) -> Table:
     for (task, model), judged in screened.groupby(_KEYS, sort=False):
         metric, n_folds = metrics[task], len(judged.drop_duplicates(["repeat", "fold"]))
         own = scores.set_index([*_KEYS, "metric"]).sort_index().loc[[(task, model, metric.name)]]
-        change, (n_test, n_train) = (own["after"] - own["before"]).to_numpy(), fits.loc[task, model]
-        low, high = nadeau_bengio(change, n_test / n_train) if n_folds > 1 else (np.nan, np.nan)
+        change = (own["after"] - own["before"]).dropna().to_numpy()
+        n_test, n_train = fits.loc[task, model]
+        low, high = nadeau_bengio(change, n_test / n_train) if len(change) > 1 else (np.nan, np.nan)
         before, after, kept = own["before"].mean(), own["after"].mean(), judged["salient"].sum()
         rows.append(
             {"task": task, "model": model, "method": judged["method"].iloc[0]}
@@ -174,7 +178,7 @@ def _screening(results: Results) -> Table:
             {"Task": task, "Model": model, "Judged by": _label(judged["method"].iloc[0])}
             | {"Kept": f"{kept / n_folds:.1f} of {len(judged) // n_folds}", "Metric": metric.label}
             | {"Before": rounded(before, half), "After": rounded(after, half)}
-            | {"Change, 95%": f"{rounded(low, half)} to {rounded(high, half)}" * (n_folds > 1)}
+            | {"Change, 95%": interval(low, high, half)}
         )
     caption = (
         "Within each outer training part, features that were not salient there were dropped and "

@@ -1,5 +1,6 @@
 """`fits.sqlite`: every finished job, so that a run carries on from where it stopped."""
 
+import contextlib
 import json
 import sqlite3
 import threading
@@ -14,6 +15,20 @@ _SCHEMA = """
 CREATE TABLE IF NOT EXISTS outcomes (key TEXT PRIMARY KEY, facts TEXT);
 CREATE TABLE IF NOT EXISTS files (key TEXT, name TEXT, content BLOB, PRIMARY KEY (key, name));
 """
+
+
+def discard_if_damaged(path: Path) -> bool:
+    """Says whether it did. Nothing is lost that the study cannot make again."""
+    with contextlib.closing(sqlite3.connect(path)) as database:
+        try:
+            if database.execute("PRAGMA quick_check").fetchone() == ("ok",):
+                return False
+        except sqlite3.OperationalError:
+            raise  # The disk's fault, not the file's.
+        except sqlite3.DatabaseError:
+            pass
+    path.unlink()
+    return True
 
 
 class FitCache:

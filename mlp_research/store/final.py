@@ -4,16 +4,18 @@ import functools
 import json
 import re
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from pydantic import BaseModel, Field
 
 from mlp_research.models.base import Fitted, Kind
 from mlp_research.protocol.outcome import FOR_MODEL
+from mlp_research.store.integrity import checksums, inside, reading, verified
 from mlp_research.store.manifest import Manifest
 from mlp_research.store.results import task_folder
 
@@ -30,20 +32,35 @@ class FinalModel:
     kind: Kind
     task: str
     problem: dict[str, Any]  # From `Problem.describe`.
+    verify: Callable[[Path], Path] = Path  # Refuses a file that has changed since it was written.
 
     @functools.cached_property
     def fitted(self) -> Fitted:
-        return self.kind.load(self.folder)
+        with reading(self.folder):
+            fitted = self.kind.load(self.folder)
+        for path in self.folder.iterdir():
+            self.verify(path)
+        return fitted
 
     def calibration(self) -> dict[str, Any]:
         """From `Problem.calibrate`, for a domain that has one."""
-        return json.loads((self.folder / "calibration.json").read_bytes())
+        with reading(path := self.verify(self.folder / "calibration.json")):
+            return json.loads(path.read_bytes())
+
+
+class Index(BaseModel):
+    """`index.json`, by which the folder can stand alone."""
+
+    domain: str
+    models: list[str] = Field(min_length=1)
+    tasks: list[str] = Field(min_length=1)
+    checksums: dict[str, str] = {}
 
 
 def write_final_models(
     folder: Path, manifest: Manifest, evaluations: Sequence["Evaluation"]
 ) -> None:
-    finals = [e for e in evaluations if not e.entry.fold]
+    finals = [e for e in evaluations if e.entry.is_final]
     tasks = list(dict.fromkeys(e.entry.task.name for e in finals))
     shutil.rmtree(folder, ignore_errors=True)
     for evaluation in finals:
@@ -51,7 +68,7 @@ def write_final_models(
         place = folder / task_folder(task.name, tasks) / model.name
         place.mkdir(parents=True)
         for name, content in evaluation.outcome.files_for(FOR_MODEL).items():
-            (place / name).write_bytes(content)
+            inside(place, name).write_bytes(content)
         facts = {
             "task": task.name,
             "model": model.name,
@@ -61,22 +78,29 @@ def write_final_models(
         }
         (place / "model.json").write_text(json.dumps(facts, indent=2))
     if finals:
-        index = {"domain": manifest.domain, "models": manifest.study["final"], "tasks": tasks}
-        (folder / _INDEX).write_text(json.dumps(index, indent=2))
+        index = Index(
+            domain=manifest.domain,
+            models=manifest.study["final"],
+            tasks=tasks,
+            checksums=checksums(folder, folder.rglob("*")),
+        )
+        (folder / _INDEX).write_text(index.model_dump_json(indent=2), encoding="utf-8")
 
 
-def read_index(folder: Path) -> dict[str, Any]:
-    """The `domain`, the `models` and the `tasks`, so that the folder can stand alone."""
-    return json.loads((folder / _INDEX).read_bytes())
+def read_index(folder: Path) -> Index:
+    with reading(folder / _INDEX):
+        return Index.model_validate_json((folder / _INDEX).read_bytes())
 
 
 def final_models(folder: Path, kinds: Mapping[str, Kind], name: str) -> list[FinalModel]:
     """The final model called `name`, once for each task and in the tasks' order."""
-    tasks, found = read_index(folder)["tasks"], []
-    for task in tasks:
-        place = folder / task_folder(task, tasks) / name
-        facts = json.loads((place / "model.json").read_bytes())
-        found.append(FinalModel(place, kinds[facts["kind"]], task, facts["problem"]))
+    index, found = read_index(folder), []
+    verify = functools.partial(verified, folder, known=index.checksums)
+    for task in index.tasks:
+        place = inside(folder, task_folder(task, index.tasks), name)
+        with reading(path := verify(place / "model.json")):
+            facts = json.loads(path.read_bytes())
+            found.append(FinalModel(place, kinds[facts["kind"]], task, facts["problem"], verify))
     return found
 
 

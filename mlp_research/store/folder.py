@@ -1,10 +1,12 @@
 """Opening a run folder: a study may resume or extend its own, and never overwrite another's."""
 
 import contextlib
+import datetime
 import errno
 import json
 import shutil
 import sqlite3
+import traceback
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -12,11 +14,13 @@ from typing import Any
 import filelock
 import tomli_w
 
-from mlp_research.errors import UserError
+from mlp_research.errors import UnexpectedError, UserError
+from mlp_research.store.integrity import refuse_links
 from mlp_research.store.manifest import FORMAT_VERSION, Manifest
 from mlp_research.store.results import Results
 
 CACHE = "fits.sqlite"
+ERROR_LOG = "error.log"
 _LOCK = ".lock"
 _MANIFEST = "manifest.json"
 _ELSEWHERE = "Choose another folder with --out, or give the study another name."
@@ -36,12 +40,13 @@ def claim(folder: Path, wanted: Manifest) -> Iterator[Manifest]:
         is_run = (folder / _MANIFEST).exists()
         if not is_run and any(not path.name.startswith(".") for path in folder.iterdir()):
             raise UserError(f"{folder} holds files that are not a run's. {_ELSEWHERE}")
+        refuse_links(folder)
         lock = filelock.FileLock(folder / _LOCK).acquire(blocking=False)
     except filelock.Timeout:
         raise UserError(f"{folder} is busy: another process is running a study in it.") from None
     except OSError as error:
         raise UserError(f"Cannot write to {folder}: {error.strerror}. {_ELSEWHERE}") from None
-    with lock, _explaining_a_full_disk(folder):
+    with lock, _logging_failures(folder), _explaining_a_full_disk(folder):
         if (folder / _MANIFEST).exists():
             held = read_manifest(folder)
             _check_continues(folder, held, wanted)
@@ -55,6 +60,7 @@ def open_results(folder: Path) -> Results:
     manifest = read_manifest(folder)
     if not manifest.complete:
         raise UserError(f"{folder} is unfinished. Run its study again to resume it.")
+    refuse_links(folder)
     return Results(folder, manifest)
 
 
@@ -114,13 +120,35 @@ def read_manifest(folder: Path) -> Manifest:
 def _check_continues(folder: Path, held: Manifest, wanted: Manifest) -> None:
     """`wanted` may have more trials and more models, and nothing else of its own."""
     models = {name: own for name, own in wanted.study["models"].items() if name in held.models}
-    without_added = wanted.model_copy(update={"study": wanted.study | {"models": models}})
+    update: dict[str, Any] = {"study": wanted.study | {"models": models}}
+    if len(models) < len(wanted.models):  # An added model may bring packages of its own.
+        update["versions"] = {name: wanted.versions.get(name) for name in held.versions}
+    without_added = wanted.model_copy(update=update)
     changed = list(differences(held, without_added))
     if any(wanted.budget(name) < held.budget(name) for name in models):
         changed.append("trials, which can only be raised")
     if changed:
         shown = ", ".join(changed[:3]) + (", ..." if len(changed) > 3 else "")
         raise UserError(f"{folder} holds a study that differs in {shown}. {_ELSEWHERE}")
+
+
+@contextlib.contextmanager
+def _logging_failures(folder: Path) -> Iterator[None]:
+    """Keep the traceback of whatever was not foreseen, and let none end a run without a word."""
+    try:
+        yield
+    except (Exception, SystemExit) as error:
+        if isinstance(error, UserError) and not error.__cause__:
+            raise
+        with contextlib.suppress(OSError), (folder / ERROR_LOG).open("a", encoding="utf-8") as log:
+            print(datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"), file=log)
+            traceback.print_exception(error, file=log)
+        if isinstance(error, UserError):
+            raise
+        raise UnexpectedError(
+            f"The run failed unexpectedly ({type(error).__name__}: {error}). Its traceback is in "
+            f"{folder / ERROR_LOG}. Finished fits are kept: the same command carries on."
+        ) from error
 
 
 @contextlib.contextmanager

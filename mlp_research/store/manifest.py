@@ -1,26 +1,23 @@
 """`manifest.json`: what a run was made from, and what its result files mean."""
 
 import platform
-from importlib import metadata
+from collections.abc import Iterable
 from typing import Any
 
 from pydantic import BaseModel
 
 from mlp_research.analysis.significance import Test
+from mlp_research.identity import CODE, installed
 from mlp_research.study.schema import Published
 
 FORMAT_VERSION = 1
 
+# Those that a result can depend on.
 _PACKAGES = [
-    "mlp-research",
-    "keras",
-    "numpy",
-    "pandas",
-    "scipy",
-    "scikit-learn",
-    "optuna",
-    "mlflow",
-]
+    "mlp-research", CODE, "keras", "numpy", "pandas", "pyarrow", "scipy", "scikit-learn", "skops",
+    "statsmodels", "climate-indices", "rasterio", "optuna", "mlflow",
+]  # fmt: skip
+_OF_BACKEND = {"tensorflow": ["tensorflow"], "jax": ["jax", "jaxlib"]}
 
 
 class SourceInfo(BaseModel):
@@ -42,6 +39,7 @@ class MetricInfo(BaseModel):
 class ModelInfo(BaseModel):
     words: str  # What it is.
     is_network: bool  # The others are baselines.
+    grid_size: int = 0  # The settings on its grid, if it was tuned on one.
 
 
 class TaskInfo(BaseModel):
@@ -84,6 +82,7 @@ class Manifest(BaseModel):
     tasks: list[TaskInfo]
     models: dict[str, ModelInfo]
     study: dict[str, Any]  # As `study.toml` was written, in case someone edits that.
+    checksums: dict[str, str] = {}  # Of the result files, by their paths in the folder.
 
     @property
     def networks(self) -> list[str]:
@@ -105,6 +104,7 @@ class Manifest(BaseModel):
         return int(self.study["models"][model].get("trials", self.study["tuning"]["trials"]))
 
 
-def versions(backend: str) -> dict[str, str]:
-    installed = {name: metadata.version(name) for name in [*_PACKAGES, backend]}
-    return {"python": platform.python_version()} | installed
+def versions(backend: str, others: Iterable[str]) -> dict[str, str]:
+    """`others` are the packages of the user's own models."""
+    found = {name: installed(name) for name in [*_PACKAGES, *_OF_BACKEND[backend], *others]}
+    return {"python": platform.python_version()} | {name: v for name, v in found.items() if v}

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from mlp_research.store.integrity import damaged, inside, reading, verified
 from mlp_research.store.manifest import Manifest
 
 PLACE = ["task", "model", "repeat", "fold"]
@@ -23,11 +24,21 @@ class Results:
 
     @functools.cached_property
     def scores(self) -> pd.DataFrame:
-        return self._read("results.csv").astype({"repeat": int, "fold": int})
+        scores = self._read("results.csv").astype({"repeat": int, "fold": int})
+        n_fits, n_rows = (
+            self.fits.dropna(subset="fold")["task"].value_counts(),
+            scores["task"].value_counts(),
+        )
+        for task in self.manifest.tasks:
+            n_expected = n_fits.get(task.name, 0) * len(task.metrics)
+            self._check_count("results.csv", n_rows.get(task.name, 0), n_expected)
+        return scores
 
     @functools.cached_property
     def trials(self) -> pd.DataFrame:
-        return self._read("trials.csv")
+        trials = self._read("trials.csv")
+        self._check_count("trials.csv", len(trials), self.fits["trials"].sum())
+        return trials
 
     @functools.cached_property
     def fits(self) -> pd.DataFrame:
@@ -39,25 +50,35 @@ class Results:
 
     @functools.cached_property
     def predictions(self) -> pd.DataFrame:
-        return pd.read_parquet(self.folder / "predictions.parquet")
+        with reading(path := self._verified(self.folder / "predictions.parquet")):
+            return pd.read_parquet(path)
 
     def details(self, name: str) -> pd.DataFrame:
         """One of the tables that follow-up jobs made; empty if the study asked for none."""
-        path = self.folder / "details" / f"{name}.parquet"
-        return pd.read_parquet(path) if path.exists() else pd.DataFrame()
+        with reading(path := self._verified(self.folder / "details" / f"{name}.parquet")):
+            return pd.read_parquet(path) if path.exists() else pd.DataFrame()
 
     def file(self, task: str, name: str) -> Path:
         """Where one of a problem's own `Files` lies."""
-        return own_file(self.folder, name, task, [task.name for task in self.manifest.tasks])
+        tasks = [task.name for task in self.manifest.tasks]
+        return self._verified(own_file(self.folder, name, task, tasks))
+
+    def _verified(self, path: Path) -> Path:
+        return verified(self.folder, path, self.manifest.checksums)
 
     def _read(self, name: str) -> pd.DataFrame:
-        # Only an empty cell is a gap: a model may be called "NA".
-        return pd.read_csv(
-            self.folder / name,
-            dtype=PLACE_TYPES,
-            keep_default_na=False,
-            na_values=[""],
-        )
+        with reading(path := self._verified(self.folder / name)):
+            # Only an empty cell is a gap: a model may be called "NA".
+            table = pd.read_csv(path, dtype=PLACE_TYPES, keep_default_na=False, na_values=[""])
+            if not path.read_bytes().endswith(b"\n") or not set(PLACE) <= set(table):
+                raise ValueError("it is cut short")
+        return table
+
+    def _check_count(self, name: str, n_rows: int, n_expected: int) -> None:
+        """Finds a file that was cut at the end of a line, in a folder without checksums."""
+        if n_rows != n_expected:
+            culprit = name if n_rows < n_expected else "fits.csv"
+            raise damaged(self.folder / culprit, "it lacks some of its rows")
 
 
 def task_folder(task: str, tasks: Sequence[str]) -> str:
@@ -69,4 +90,4 @@ def task_folder(task: str, tasks: Sequence[str]) -> str:
 
 def own_file(folder: Path, name: str, task: str, tasks: Sequence[str]) -> Path:
     top, _, rest = name.partition("/")
-    return folder / top / task_folder(task, tasks) / rest
+    return inside(folder, top, task_folder(task, tasks), rest)

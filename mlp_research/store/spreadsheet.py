@@ -9,8 +9,11 @@ import pyarrow.csv
 
 from mlp_research.errors import UserError
 
-# A lone sign and a signed number are harmless, and may well be labels.
-_FORMULA = r"^([=@\t\r]|[+-]([^\d.]|[\d.]+[^\d.]))"
+# After a sign, a spreadsheet can run only a call, a link, a cell's name or arithmetic. Labels such
+# as "+ve", "-/-" and "-1.5" are none of these, and an apostrophe would break joins on them.
+_CELL = r"\b[A-Za-z]{1,3}\$?\d+\b|\b[A-Za-z]{1,3}:\$?[A-Za-z]{1,3}\b"
+_RUNS = rf"""[(|!\["&{{=]|{_CELL}|[\d.%]\s*[-+*/^<>:]+\s*[\d.]"""
+_FORMULA = rf"(?s)^([=@\t\r].|[+-].*?({_RUNS}))"
 
 
 def write_csv(frame: pd.DataFrame, path: Path) -> None:

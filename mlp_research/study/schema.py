@@ -3,6 +3,7 @@
 import datetime
 import fnmatch
 import re
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
@@ -28,6 +29,8 @@ SaliencyMethod = Literal[
 ]
 Diagnostic = Literal["boundaries", "weights", "gradients", "convergence"]
 
+N_STARTUP_TRIALS = 4  # That must have ended before TPE proposes, or a pruner judges.
+
 _REQUIRED = object()
 _FOLDED = {"folds": 5, "repeats": 1, "stratify": True}
 # The keys that each method takes, with their defaults.
@@ -40,6 +43,11 @@ _KEYS: dict[str, dict[str, object]] = {
     "time": {"folds": 5, "gap": 0, "column": None, "test_from": None},
     "column": {"column": _REQUIRED},
 }
+
+
+def split_keys(table: Mapping[str, Any]) -> set[str]:
+    """The keys that a `[split]` table's method takes."""
+    return set(_KEYS.get(str(table.get("method", "kfold")), ()))
 
 
 class SplitSpec(Section):

@@ -1,5 +1,6 @@
 """Search spaces: a setting is a plain value, a range or a list of choices."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
@@ -28,7 +29,7 @@ class Range(Section):
             raise ValueError("low must be less than high.")
         if self.log and self.low <= 0:
             raise ValueError("low must be above 0 when log = true.")
-        if self.default is not None and not self.holds(self.default):
+        if self.default is not None and not self.low <= self.default <= self.high:
             raise ValueError("default must lie between low and high.")
         return self
 
@@ -37,7 +38,9 @@ class Range(Section):
         return isinstance(self.low, int) and isinstance(self.high, int)
 
     def holds(self, value: object) -> bool:
-        return isinstance(value, int | float) and self.low <= value <= self.high
+        if not isinstance(value, int | float) or _is_flag(value):
+            return False
+        return self.low <= value <= self.high and (isinstance(value, int) or not self.is_whole)
 
     def grid(self) -> list[Value]:
         values = (np.geomspace if self.log else np.linspace)(self.low, self.high, self.points)
@@ -57,13 +60,17 @@ class Choices(Section):
         return self
 
     def holds(self, value: object) -> bool:
-        return value in self.choices
+        return any(value == own and _is_flag(value) == _is_flag(own) for own in self.choices)
 
     def grid(self) -> list[Value]:
         return list(dict.fromkeys(self.choices))
 
 
 Dimension = Range | Choices
+
+
+def _is_flag(value: object) -> bool:
+    return isinstance(value, bool)  # Python takes True for 1.
 
 
 @dataclass(frozen=True)
@@ -101,6 +108,10 @@ class Space:
     def defaults(self) -> Params:
         """The searched settings' values in the first trial, and when nothing is tuned."""
         return {key: dimension.to_table()["default"] for key, dimension in self.searched.items()}
+
+    @property
+    def grid_size(self) -> int:
+        return math.prod(len(dimension.grid()) for dimension in self.searched.values())
 
     def to_table(self) -> dict[str, Any]:
         return self.fixed | {key: value.to_table() for key, value in self.searched.items()}

@@ -69,24 +69,47 @@ def trained():
     return fitted, features, fitted.network().probe(sample, HELD, owners)
 
 
-def test_ruck_equals_finite_differences_of_the_predictions(trained):
-    fitted, features, probe = trained
-    deviation = features["x"][:200].std(ddof=0)
-    low, high = (
-        fitted.predict(features.assign(x=features["x"] + step * deviation), HELD)
-        for step in (-5e-4, 5e-4)
-    )
-    assert saliency.ruck(probe)[0] == pytest.approx(np.abs(high - low).mean() / 1e-3, rel=0.01)
-
-
-@pytest.mark.parametrize(("position", "name"), [(2, "soil"), (3, "farm")])
-def test_ruck_of_a_category_is_about_the_spread_over_its_levels(trained, position, name):
+@pytest.mark.parametrize(("position", "name"), [(0, "x"), (2, "soil"), (3, "farm")])
+def test_behind_an_embedding_ruck_is_the_spread_over_the_datas_own_values(trained, position, name):
     fitted, features, probe = trained
     outputs = [
         fitted.predict(features.assign(**{name: features[name].iloc[[row] * 260].array}), HELD)
-        for row in range(0, 200, 4)
+        for row in HELD
     ]
-    assert saliency.ruck(probe)[position] == pytest.approx(np.std(outputs, axis=0).mean(), rel=0.2)
+    spread = np.sqrt(np.var(outputs, axis=0, ddof=1).mean())
+    assert saliency.ruck(probe)[position] == pytest.approx(spread, rel=0.1)
+
+
+def linear_probe(settings):
+    """y = 2 normal + 1 skewed + 0.3 zero-heavy, with each in standard deviations."""
+    rng = np.random.default_rng(0)
+    features = pd.DataFrame(
+        {"normal": rng.normal(size=1500), "skewed": rng.lognormal(0, 0.7, 1500)}
+        | {"zero-heavy": rng.gamma(4, 50, 1500) * (rng.random(1500) < 0.3)}
+    )
+    data = Dataset(features, (features / features.std() @ [2, 1, 0.3]).to_numpy())
+    sample = Sample(data, np.arange(1000), Splitter(SplitSpec.parse({}), np.arange(1500)), 0)
+    kind = KINDS["mlp"]
+    space = Space.parse(kind.defaults(settings) | settings, kind.settings, "")
+    [fitted] = kind.fit([sample], kind.settings.parse(space.fixed | space.defaults))
+    owners = {name: i for i, name in enumerate(features)}
+    return fitted, features, fitted.network().probe(sample, np.arange(1000, 1500), owners)
+
+
+@pytest.mark.parametrize("settings", [{"frequency": 5.0}, {"scaling": "quantile", "waves": 0}])
+def test_ruck_finds_the_true_slopes_of_skewed_and_zero_heavy_numbers(settings):
+    *_, probe = linear_probe(settings | {"members": 1})
+    assert saliency.ruck(probe) == pytest.approx([2, 1, 0.3], rel=0.2)
+
+
+def test_for_a_plain_network_ruck_is_the_mean_size_of_the_derivative():
+    fitted, features, probe = linear_probe({"recipe": "plain", "activation": "tanh", "epochs": 2})
+    deviation, held = features["skewed"][:1000].std(ddof=0), np.arange(1000, 1500)
+    low, high = (
+        fitted.predict(features.assign(skewed=features["skewed"] + step * deviation), held)
+        for step in (-5e-3, 5e-3)
+    )
+    assert saliency.ruck(probe)[1] == pytest.approx(np.abs(high - low).mean() / 1e-2, rel=0.01)
 
 
 def test_integrated_gradients_add_up_to_the_change_in_output(trained):

@@ -6,7 +6,16 @@ from scipy import stats
 from sklearn import metrics as peer
 
 from mlp_research.analysis.intervals import bootstrap, nadeau_bengio
-from mlp_research.analysis.metrics import CLASSIFICATION, REGRESSION, RMSE_LOG, Predictions, roc_auc
+from mlp_research.analysis.metrics import (
+    CLASSIFICATION,
+    REGRESSION,
+    RMSE_LOG,
+    Predictions,
+    confusion,
+    over_folds,
+    recalls,
+    roc_auc,
+)
 
 MAE = REGRESSION[1]
 
@@ -61,3 +70,16 @@ def test_the_bootstrap_counts_units_not_rows():
     by_row = bootstrap([copies], MAE, np.arange(3600)).interval
     assert np.ptp(by_unit) == pytest.approx(width, rel=0.15)
     assert np.ptp(by_row) == pytest.approx(width / 3, rel=0.15)
+
+
+@given(st.integers(0, 1000))
+def test_a_class_that_some_folds_lack_is_scored_on_them_all(seed):
+    rng = np.random.default_rng(seed)
+    y, guess = np.append([2, 3, 3], np.arange(97) % 2), rng.integers(4, size=100)
+    folds = [Predictions(y[i::5], np.eye(4)[guess[i::5]]) for i in range(5)]
+    counts = np.array([confusion(fold) for fold in folds])
+    by_fold = [peer.recall_score(p.observed, p.classes, labels=[0, 1], average=None) for p in folds]
+    pooled = peer.recall_score(y, guess, labels=[2, 3], average=None)
+    expected = (np.sum(by_fold, axis=1) + pooled.sum()) / 4
+    np.testing.assert_allclose(over_folds(recalls, counts), expected)
+    assert np.isnan(CLASSIFICATION[2].score(folds[4]))

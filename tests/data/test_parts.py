@@ -56,7 +56,8 @@ def test_a_later_part_settles_how_an_earlier_one_is_spelt(run, table, tmp_path, 
     table.to_parquet(tmp_path / "new.parquet")
     assert len(list(readers.read_parts(tmp_path / name))) > 4
     assert run.predict_to(tmp_path / name, tmp_path / "out.csv") == N
-    pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "out.csv"), run.predict(table), rtol=1e-6)
+    written = pd.read_csv(tmp_path / "out.csv", keep_default_na=False)
+    pd.testing.assert_frame_equal(written, run.predict(table), rtol=1e-6)
 
 
 def test_what_a_file_leaves_ambiguous_is_read_as_in_training(run, table, tmp_path):

@@ -42,7 +42,7 @@ def test_the_perceptron_learns_every_gate_but_xor(gate):
     x, y = generated(generator="gate", gate=gate)
     for seed in range(10):
         unit = Rosenblatt(50, 1.0, seed).fit(x, y)
-        assert (unit.predict_proba(x).argmax(axis=1) == y).all() == (gate != "xor")
+        assert (unit.predict(x) == y).all() == (gate != "xor")
         assert np.isnan(unit.updates) == (gate == "xor")
 
 
@@ -64,7 +64,7 @@ def test_the_threshold_network_for_xor_is_the_textbook_one():
 @given(st.lists(st.booleans(), min_size=8, max_size=8).filter(lambda bits: 0 < sum(bits) < 8))
 def test_the_threshold_network_computes_any_truth_table(bits):
     x, _ = generated(generator="parity", bits=3)
-    assert Minterms().fit(x, np.array(bits)).predict_proba(x)[:, 1].tolist() == bits
+    assert Minterms().fit(x, np.array(bits)).predict(x).tolist() == bits
 
 
 def test_one_periodic_unit_learns_parity():

@@ -17,7 +17,7 @@ TRAIN, TEST = np.arange(400), np.arange(400, 500)
 SPLITTER = Splitter(SplitSpec.parse({}), np.arange(500))
 SMALL = {"mlp": {"members": 2}, "forest": {"trees": 20}, "boosting": {"trees": 60}}
 SMALL |= {"elm": {"width": 100}, "helm": {"width": 100, "code_width": 16}}
-SMALL |= {"custom": {"function": "sklearn.svm:LinearSVR"}}
+SMALL |= {"custom": {"function": "sklearn.linear_model:Ridge"}}
 GENERAL = [*STANDARD, "elm", "helm"]
 
 

@@ -50,3 +50,8 @@ def test_a_dead_worker_is_replaced_and_its_job_repeated(tmp_path):
         dispatcher.submit(lambda: os._exit(1), None).result(60)
     for worker in dispatcher.stop():
         worker.shutdown()
+
+
+def test_a_lack_of_memory_is_named():
+    with ThreadPoolExecutor(1) as worker, pytest.raises(UserError, match="out of memory"):
+        Dispatcher([lambda: worker]).submit(lambda: bytearray(2**60), None).result(10)

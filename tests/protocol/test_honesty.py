@@ -8,6 +8,7 @@ import pytest
 
 import mlp_research
 from mlp_research.models import STANDARD
+from mlp_research.plan import make_plan
 
 SMALL = {"mlp": {"members": 2}, "forest": {"trees": 10}, "boosting": {"trees": 15}}
 
@@ -67,3 +68,35 @@ def test_the_refit_uses_the_best_complete_trial(run):
     trials = run.trials.query("model == 'linear' and task == 'real' and state == 'complete'")
     best = trials.loc[trials.groupby("fold")["value"].idxmin(), "penalty"]
     assert [json.loads(s)["penalty"] for s in fits["settings"]] == best.tolist()
+
+
+@pytest.mark.parametrize(
+    "split",
+    [
+        {"method": "group", "column": "site", "folds": 2},
+        {"method": "time", "column": "sown", "folds": 2},
+    ],
+    ids=lambda split: split["method"],
+)
+def test_no_test_row_reaches_another_rows_prediction(study, plots, runs, tmp_path, split):
+    """Half the rows of one test fold get other features, and all of them other targets."""
+    table = plots.assign(site=np.arange(len(plots)) % 12, crop=np.arange(len(plots)) % 7)
+    table["crop"] = table["crop"].map("crop {}".format)
+    data = {
+        n: {"source": str(tmp_path / f"{n}.csv"), "target": "tonnes"} for n in ("real", "changed")
+    }
+    table.to_csv(tmp_path / "real.csv", index=False)
+    models = study["models"] | {"svr": {"kind": "custom", "function": "sklearn.svm:SVR"}}
+    own = study | {"split": split, "tuning": {"trials": 2, "folds": 2}, "models": models}
+    test = make_plan(own | {"data": data["real"]}, tmp_path).tasks[0].splitter.outer(0)[1].test
+    table.loc[test, "tonnes"] *= -40
+    table.loc[test[::2], ["rain", "slope", "soil", "crop", "farm"]] = 1e7, np.nan, "a peat", None, 9
+    table.to_csv(tmp_path / "changed.csv", index=False)
+    out = runs / f"honesty by {split['method']}"
+    rows = mlp_research.run(own | {"data": data}, out=out, workers=1, quiet=True).predictions
+    predicted = rows.query("fold == 1").pivot(
+        index=["row", "model"], columns="task", values="predicted"
+    )
+    untouched, touched = predicted.loc[test[1::2]], predicted.loc[test[::2]]
+    np.testing.assert_array_equal(untouched["changed"], untouched["real"])
+    assert (touched["changed"] != touched["real"]).mean() > 0.5

@@ -95,7 +95,7 @@ def test_the_tests_follow_from_the_fold_scores(run):
 
 def test_the_page_is_offline_and_in_order(run):
     page = text(run, "report.html")
-    order = ["scores best", "The audit", ">Leaderboard</h2>", ">Paired tests</h2>",
+    order = ["net scores", "The audit", ">Leaderboard</h2>", ">Paired tests</h2>",
              ">Predicted against observed</h2>", ">Hyperparameter importance</h2>",
              ">Saliency</h2>", ">Methods</h2>", ">Provenance</h2>"]  # fmt: skip
     assert (np.diff([page.index(part) for part in order]) > 0).all()

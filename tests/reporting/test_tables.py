@@ -39,6 +39,22 @@ def test_harmless_labels_are_written_as_they_are(tmp_path):
     assert (written["y"] == -1.5).all()
 
 
+@pytest.mark.parametrize(
+    "label", ["+ve", "-ve", "+/-", "-/-", "++", "-5 to 0", "-1e-3", "-20%", "="]
+)
+def test_a_label_that_no_spreadsheet_could_run_is_not_guarded(label, tmp_path):
+    write_csv(pd.DataFrame({"x": [label]}), tmp_path / "t.csv")
+    assert (tmp_path / "t.csv").read_text() == f"x\n{label}\n"
+
+
+@pytest.mark.parametrize(
+    "text", ["+cmd|' /C calc'!A0", "-SUM(1)", "@SUM(1)", "+1+1", "-$B$2", "+x\n(1)", "\t=1", "+A:A"]
+)
+def test_whatever_a_spreadsheet_could_run_is_guarded(text, tmp_path):
+    write_csv(pd.DataFrame({"x": [text]}), tmp_path / "t.csv")
+    assert pd.read_csv(tmp_path / "t.csv")["x"].item() == f"'{text}"
+
+
 def test_a_link_is_written_through_and_survives_a_failure(tmp_path):
     def failing():
         yield pd.DataFrame({"x": [2]})

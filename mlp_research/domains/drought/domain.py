@@ -8,7 +8,7 @@ import pandas as pd
 
 from mlp_research.data.sources import locate
 from mlp_research.domains.base import Domain
-from mlp_research.domains.drought import tables
+from mlp_research.domains.drought import conclusion, methods, tables
 from mlp_research.domains.drought.kinds import KINDS
 from mlp_research.domains.drought.outlook import outlook
 from mlp_research.domains.drought.problem import DroughtProblem
@@ -40,6 +40,7 @@ class DroughtDomain(Domain):
     default_split: ClassVar[dict[str, Any]] = {"method": "time", "folds": 1}
     # Fits take milliseconds, so judging a trial between folds would cost more than it saves.
     default_tuning: ClassVar[dict[str, Any]] = {"trials": 6, "pruner": "none"}
+    family = "all the tasks of each pair of models"
 
     def load(
         self, spec: DroughtSpec, base: Path, splits: Sequence[SplitSpec]
@@ -83,14 +84,10 @@ class DroughtDomain(Domain):
         return tables.tests_table(Stored(results), tests)
 
     def methods(self, results: Results) -> list[str]:
-        return [
-            "A row is one month's forecast of the index, which was calibrated on the training "
-            "years alone. Skill is measured against the known window, which completes the months "
-            "already observed with each calibration year's weather."
-        ]
+        return list(methods.sentences(results.manifest))
 
     def verdicts(self, results: Results, board: pd.DataFrame, tests: pd.DataFrame) -> list[str]:
-        return tables.verdicts(Stored(results), tests)
+        return list(conclusion.verdicts(Stored(results), tests))
 
     def headline(self, results: Results, board: pd.DataFrame) -> Table:
         return tables.skill_table(Stored(results))

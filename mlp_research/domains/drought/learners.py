@@ -83,8 +83,13 @@ class Learner(Kind):
         return self._inner, self.form(settings).recast(sample)
 
     def in_words(self, table: Mapping[str, Any]) -> str:
-        learns = "on the index's own lags" if "lags" in table else "that corrects the known window"
-        return f"{self._inner.in_words(table)} {learns}"
+        words = self._inner.in_words(table)
+        if "lags" in table:
+            return f"{words} on the index's own lags"
+        return f"{words} that corrects the known window adjusted for trend"
+
+    def packages(self) -> list[str]:
+        return self._inner.packages()
 
     def bytes_to_fit(self, data: Dataset, settings: Any) -> int:
         return self._inner.bytes_to_fit(data, settings)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from mlp_research.data.shift import WARNING, Profile
 from mlp_research.domains.drought.features import Calibration
 from mlp_research.domains.drought.index import CLIP
 from mlp_research.domains.drought.months import as_dates, as_text
@@ -20,6 +21,7 @@ from mlp_research.store.final import FinalModel
 # Revisions leave a station's own rainfall far more alike than a neighbour's is.
 _SAME_STATION = 0.95
 _LEAST_OVERLAP = 24
+_REVISION = 0.25  # No correction of a record moves a quantity's mean size by this share.
 
 
 def trained_on(model: FinalModel) -> tuple[Record, Calibration]:
@@ -48,7 +50,8 @@ def outlook(models: Sequence[FinalModel], source: Path | pd.DataFrame) -> pd.Dat
                 strangers.append(new.place)
                 continue
             chosen = (m for m in own if m.problem["record"]["station"] == old.station)
-            rows += [_forecast(model, _continued(old, new), spec) for model in chosen]
+            record, warning = _continued(old, new), {WARNING: _unlike(old, new)}
+            rows += [_forecast(model, record, spec) | warning for model in chosen]
     if not rows:
         names = dict.fromkeys(model.problem["record"]["station"] for model in models)
         raise UserError(
@@ -59,7 +62,21 @@ def outlook(models: Sequence[FinalModel], source: Path | pd.DataFrame) -> pd.Dat
     frame = pd.DataFrame(rows)
     if "predicted" not in frame:
         raise UserError(f"No forecast can be made: {frame['note'][0]}")
-    return frame[[*frame.columns.drop("note", errors="ignore"), *{"note"} & set(frame)]]
+    last = [name for name in ("note", WARNING) if name in frame]
+    return frame[[*frame.columns.drop(last), *last]]
+
+
+def _unlike(old: Record, new: Record) -> str:
+    """Which quantities seem to be in other units. A single extreme month is only weather."""
+    found = []
+    for name, trained in old.values.items():
+        both = pd.concat([trained, new.values[name]], axis=1).dropna().abs()
+        before, now = both.mean()
+        is_revised = len(both) >= _LEAST_OVERLAP and abs(now - before) > _REVISION * before
+        shifts = Profile.of(name, trained).shifts(new.values[name].dropna())
+        if is_revised or any(shift.is_whole for shift in shifts):
+            found.append(f"{name.removeprefix(PREDICTOR)} may be in other units than in training")
+    return "; ".join(found)
 
 
 def _recognise(new: Record, stations: Sequence[Record], is_alone: bool) -> Record | None:

@@ -12,7 +12,7 @@ from mlp_research.analysis.significance import holm
 from mlp_research.domains.drought.kinds import KINDS
 from mlp_research.domains.drought.months import as_dates
 from mlp_research.domains.drought.outlook import trained_on
-from mlp_research.reporting.comparisons import COLUMNS, forecast_difference, judged
+from mlp_research.reporting.comparisons import COLUMNS, forecast_difference, judged, subject
 from mlp_research.store.final import MODELS, final_models
 from mlp_research.store.results import PLACE, Results
 
@@ -31,9 +31,13 @@ class Stored:
 
     @property
     def contenders(self) -> list[str]:
-        """The models but the known window, which every forecast carries with it."""
-        tables = self.results.manifest.study["models"]
-        return [name for name, table in tables.items() if table["kind"] != REFERENCE]
+        """The models but the known window, which every forecast carries with it.
+
+        The subject of the conclusion comes first.
+        """
+        manifest = self.results.manifest
+        names = [n for n, table in manifest.study["models"].items() if table["kind"] != REFERENCE]
+        return sorted(names, key=lambda name: name != subject(manifest))
 
     @functools.cached_property
     def tasks(self) -> pd.DataFrame:
@@ -76,13 +80,13 @@ class Stored:
         first, others = self.contenders[:1], self.contenders[1:]
         pairs = [(name, REFERENCE) for name in self.contenders] + list(product(first, others))
         rows = []
-        for task, own in self.forecasts.groupby("task", sort=False):
-            by_model = {name: g["predicted"].to_numpy() for name, g in own.groupby("model")}
-            one = own[own["model"] == self.models[0]]
-            by_model[REFERENCE], lead = one[REFERENCE].to_numpy(), int(one["lead"].iloc[0])
-            losses = {
-                name: np.square(x - one["observed"].to_numpy()) for name, x in by_model.items()
-            }
+        for task, own in self.tasks.merge(self.results.predictions).groupby("task", sort=False):
+            errors = own[["predicted", REFERENCE]].sub(own["observed"], axis=0) ** 2
+            # As the scores are, over all the seeds.
+            by_month = errors.groupby([own["model"], own["date"]]).mean()
+            losses = {name: by_month.loc[name, "predicted"].to_numpy() for name in self.contenders}
+            losses[REFERENCE] = by_month.loc[self.models[0], REFERENCE].to_numpy()
+            lead = int(own["lead"].iloc[0])
             for model, rival in pairs:
                 found = forecast_difference(losses[model], losses[rival], lead, is_root=True)
                 relative = found.gain / (np.sqrt(losses[rival].mean()) or np.nan)

@@ -14,49 +14,6 @@ _METRICS = ["rmse", "mae", "r", "nse", "skill", "coverage", "interval_width", "b
 _FORMATS = dict.fromkeys(_METRICS, "z.3f") | dict.fromkeys(["skill", "coverage"], "z.1%")
 
 
-def verdicts(stored: Stored, tests: pd.DataFrame) -> list[str]:
-    """For the shortest lead, where a forecast has the most to go on."""
-    if not stored.contenders:
-        return ["The known window is the only model, so there is nothing to compare."]
-    lead, model = stored.tasks["lead"].min(), stored.contenders[0]
-    scores = stored.scores[stored.scores["lead"] == lead]
-    own = scores[scores["model"] == model]
-    tests = _by_case(stored, tests)
-    tests = tests[(tests["lead"] == lead) & (tests["model"] == model)]
-    tests = tests[tests["against"] == REFERENCE]
-    skill = scores.groupby("model", sort=False)["skill"].mean()
-    lines = [
-        f"At lead {lead}, over {len(tests)} task{'s' * (len(tests) > 1)}, "
-        f"the RMSE of {model} is on average "
-        f"{abs(skill[model]):.1%} {'below' if skill[model] >= 0 else 'above'} the known window's"
-        f"{_range(own['skill'], 'skill')}. It is significantly better in {tests['better'].sum()} "
-        f"and worse in {tests['worse'].sum()}."
-        + " So no skill is shown."
-        * (not tests["better"].any()),
-    ]
-    is_network = skill.index.isin(stored.results.manifest.networks)
-    if is_network.any():
-        baselines = pd.concat([pd.Series({REFERENCE: 0.0}), skill[~is_network]])
-        best = [
-            f"{s.idxmax()}, with a mean skill of {s.max():z.2%}"
-            for s in (baselines, skill[is_network])
-        ]
-        lines.append(
-            f"A baseline wins: {best[0]}. The best network is {best[1]}."
-            if baselines.max() >= skill[is_network].max()
-            else f"The best model is {best[1]}. The best baseline is {best[0]}."
-        )
-    lines.append(
-        f"The {interval_name(stored)} intervals of {model} hold {own['coverage'].mean():.1%} of "
-        f"outcomes{_range(own['coverage'], 'coverage')}."
-    )
-    return lines
-
-
-def _range(shares: pd.Series, what: str) -> str:
-    return f" ({what} by task: {shares.min():z.1%} to {shares.max():z.1%})" * (len(shares) > 1)
-
-
 def interval_name(stored: Stored) -> str:
     data = stored.results.manifest.study["data"]
     tables = [data] if "source" in data else data.values()
@@ -102,13 +59,13 @@ def stations_table(stored: Stored) -> Table:
     return _table(stored, "stations", "Scores by station", caption, data, _shown(shown, _FORMATS))
 
 
-def _by_case(stored: Stored, tests: pd.DataFrame) -> pd.DataFrame:
+def by_case(stored: Stored, tests: pd.DataFrame) -> pd.DataFrame:
     clear = {name: tests["verdict"] == name for name in ("better", "worse")}
     return stored.tasks.merge(tests.assign(**clear))
 
 
 def tests_table(stored: Stored, tests: pd.DataFrame) -> Table:
-    first, tests = stored.contenders[0], _by_case(stored, tests)
+    first, tests = stored.contenders[0], by_case(stored, tests)
     own, which = _first_lead(tests[tests["model"] == first])
     counts = own.groupby(["index", "model", "against"], sort=False).agg(
         rmse_lower_by=("relative_gain", "mean"),
@@ -119,8 +76,8 @@ def tests_table(stored: Stored, tests: pd.DataFrame) -> Table:
     )
     shown = _shown(counts.reset_index(), {"rmse_lower_by": "z.1%", "least_p": ".2g"})
     caption = (
-        "Stations at which the squared error differs at 5%, by Diebold and Mariano's test with "
-        f"Harvey's correction, and Holm's over all the tasks of a pair of models.{which} "
+        "Stations at which the squared error differs at 5%, by a modified Diebold-Mariano test "
+        f"and Holm's correction over all the tasks of a pair of models.{which} "
         "The CSV file has each test with its interval, and every model's against the known window."
     )
     data = tests.drop(columns=["target", "better", "worse"])

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import matplotlib.figure
 import numpy as np
+import rasterio
 from matplotlib.axes import Axes
 from matplotlib.colors import PowerNorm, to_rgba_array
 from matplotlib.patches import Patch
@@ -71,7 +72,9 @@ def _sheets(
 
 def _thinned(path: Path) -> tuple[np.ma.MaskedArray, Grid]:
     """With north up and east to the right."""
-    with opened(path) as file:
+    # The run may be someone else's. Other formats, overviews and sidecars can name any file.
+    alone = rasterio.Env(GDAL_DISABLE_READDIR_ON_OPEN="EMPTY_DIR", GDAL_PAM_ENABLED="NO")
+    with alone, opened(path.resolve(), driver="GTiff", OVERVIEW_LEVEL="NONE") as file:
         step = math.ceil(max(file.shape) / _PIXELS)
         shape = tuple(math.ceil(side / step) for side in file.shape)
         values = file.read(1, out_shape=shape, masked=True)

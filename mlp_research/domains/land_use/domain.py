@@ -22,6 +22,7 @@ from mlp_research.reporting.exhibits import Exhibit, Table
 from mlp_research.reporting.leaderboard import caveats, quotations
 from mlp_research.store.final import FinalModel
 from mlp_research.store.results import Results, task_folder
+from mlp_research.study.files import named_tables
 from mlp_research.study.schema import SplitSpec
 
 _CAPTION = (
@@ -47,6 +48,7 @@ class LandUseDomain(Domain):
     default_split: ClassVar[dict[str, Any]] = {"method": "time", "folds": 1}
     default_tuning: ClassVar[dict[str, Any]] = {"trials": 4, "folds": 2}
     predicts_rows = False
+    constant_kind = "random"
 
     def load(
         self, spec: LandUseSpec, base: Path, splits: Sequence[SplitSpec]
@@ -67,9 +69,15 @@ class LandUseDomain(Domain):
             "folder. For other years or drivers, set data.project_to or data.drivers and run again."
         )
 
+    def untested(self, results: Results) -> list[str]:
+        models = results.manifest.study["models"]
+        return [name for name, table in models.items() if table["kind"] == "no_change"]
+
     def verdicts(self, results: Results, board: pd.DataFrame, tests: pd.DataFrame) -> list[str]:
-        tasks = results.manifest.tasks
-        return super().verdicts(results, board, tests) + [
+        tasks, lines = results.manifest.tasks, super().verdicts(results, board, tests)
+        for name in self.untested(results) if len(board) else []:
+            lines.append(f"The figure of merit of {name} is 0 by definition, so it is not tested.")
+        return lines + [
             f"{task.name}: " * (len(tasks) > 1)
             + "Nothing was validated: with only two maps, there is none to test the projection on."
             for task in tasks
@@ -77,10 +85,20 @@ class LandUseDomain(Domain):
         ]
 
     def methods(self, results: Results) -> list[str]:
-        return [
+        tables, sentences = named_tables(results.manifest.study["data"]).values(), []
+        sentences.append(
             "The rows are a sample of cells, from which each model learnt transition potentials. "
-            "The quantity of change was set beforehand and allocated by those potentials."
-        ]
+            "The quantity of change came from a Markov chain of the observed transitions, and was "
+            "allocated to cells by those potentials."
+        )
+        if any("matrix" in table or "demand" in table for table in tables):
+            sentences.append("For the projection, a given matrix or demand set that quantity.")
+        if len(results.scores):
+            sentences.append(
+                "Simulated change was scored by the figure of merit [@pontius2008]: the hits over "
+                "the sum of hits, wrong hits, misses and false alarms."
+            )
+        return sentences
 
     def headline(self, results: Results, board: pd.DataFrame) -> Table:
         manifest = results.manifest

@@ -5,8 +5,10 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+import pandas as pd
 
 from mlp_research.analysis.metrics import Array
+from mlp_research.data.shift import Profile
 from mlp_research.domains.land_use.legend import NODATA
 from mlp_research.domains.land_use.rasters import Raster, is_filler
 from mlp_research.errors import UserError
@@ -24,6 +26,7 @@ class Driver:
     is_categorical: bool
     breaks: Array  # A categorical driver's levels, or a continuous one's deciles.
     n_gaps: int
+    sample: pd.Series  # Some values of mapped cells, or each level once.
 
     @classmethod
     def survey(cls, raster: Raster, is_categorical: bool, land: Array) -> Self:
@@ -59,7 +62,17 @@ class Driver:
             breaks = np.unique(np.quantile(seen, np.arange(1, _N_BINS) / _N_BINS, method="lower"))
         n_known -= sum(extremes.get(filler, 0) for filler in fillers)
         raster = replace(raster, untagged=fillers, is_smooth=not is_categorical)
-        return cls(raster, is_categorical, breaks, int((land != NODATA).sum()) - n_known)
+        sample = pd.Categorical(breaks) if is_categorical else seen[:: 1 + len(seen) // 2000]
+        n_gaps = int((land != NODATA).sum()) - n_known
+        return cls(raster, is_categorical, breaks, n_gaps, pd.Series(sample))
+
+    def unlike(self, first: "Driver") -> list[str]:
+        """Notes on how this later file of a driver is unlike the one that is trained on."""
+        label = self.raster.source.label
+        shifts = Profile.of(label, first.sample).shifts(self.sample)
+        return [
+            f"{label} {shift.what}." for shift in shifts if shift.is_whole or self.is_categorical
+        ]
 
     @property
     def notes(self) -> list[str]:

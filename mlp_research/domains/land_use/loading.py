@@ -13,7 +13,7 @@ from mlp_research.data.sources import Source, locate
 from mlp_research.domains.land_use import scenario
 from mlp_research.domains.land_use.calibration import Calibration
 from mlp_research.domains.land_use.demand import Demand, schedule
-from mlp_research.domains.land_use.drivers import Driver
+from mlp_research.domains.land_use.drivers import Driver, as_of
 from mlp_research.domains.land_use.grid import Grid
 from mlp_research.domains.land_use.landscape import Landscape
 from mlp_research.domains.land_use.legend import NODATA, Entries, check_entries, read_legend
@@ -156,6 +156,8 @@ class _Loader:
                 raise UserError(f"data.drivers.{name} is the map of {last} itself. Remove it.")
             versions[float(year)] = Driver.survey(raster, name in self._spec.categorical, land)
             self.notes += versions[float(year)].notes
+        for later in (driver for date, driver in versions.items() if date > start):
+            self.notes += later.unlike(as_of(versions, start))
         return versions
 
     def _compare_masks(self, maps: dict[int, Array]) -> None:

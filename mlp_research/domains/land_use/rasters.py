@@ -28,11 +28,11 @@ _HUGE = 2e9
 
 
 @contextlib.contextmanager
-def opened(path: Path) -> Iterator[Any]:
+def opened(path: Path, **options: str) -> Iterator[Any]:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", NotGeoreferencedWarning)
-            with rasterio.open(path) as file:
+            with rasterio.open(path, **options) as file:
                 yield file
     except RasterioError as error:
         raise UserError(

@@ -9,6 +9,7 @@ from typing import Any
 from mlp_research.domains.land_use.findings import FINDINGS
 from mlp_research.domains.land_use.legend import Legend
 from mlp_research.errors import UserError
+from mlp_research.store.integrity import reading
 from mlp_research.store.results import Results
 
 
@@ -50,4 +51,5 @@ class Stored:
         return {model: self._read(f"details/{model}_projection.json") for model in models}
 
     def _read(self, name: str) -> Any:
-        return json.loads(self.path(name).read_bytes())
+        with reading(path := self.path(name)):
+            return json.loads(path.read_bytes())

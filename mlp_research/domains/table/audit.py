@@ -4,7 +4,7 @@ The audit only reports. Nothing that it measures reaches a model.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,7 @@ from scipy.special import fdtrc
 from mlp_research.analysis.metrics import Array
 from mlp_research.data.columns import DATE_PARTS, date_column
 from mlp_research.data.dataset import Dataset
+from mlp_research.data.shift import Shift
 from mlp_research.data.splits import Fold, Splitter
 from mlp_research.domains.table.units import MIN_DISTINCT
 
@@ -24,6 +25,9 @@ _NEARLY_ALL = 0.995
 _NEARLY_ONE = 0.999
 _RESEMBLANCE = 0.3
 _MANY_GROUPS = 20
+_LEAST_OF_A_CLASS = 10
+_MAX_NAMED = 8
+_SHIFTED_SHARE = 0.1
 _WORDS = r"(?i)(.*[\W_])?({})s?([\W_].*|id|no|\d*)"
 _GROUP_NAME = (
     _WORDS.format(
@@ -48,6 +52,44 @@ def repeated_rows(features: pd.DataFrame, folds: list[Fold]) -> Iterator[str]:
             "rows have identical features to a row that was trained on, which flatters models "
             "that memorise. The split was run as written. Remove the repeats, or set "
             "split.group_duplicates = true where the method takes it."
+        )
+
+
+def rare_classes(splitter: Splitter, folds: list[Fold], labels: Sequence[str]) -> Iterator[str]:
+    """Classes with too few scored rows to judge a model by, or with none in some fold."""
+    if not labels:
+        return
+    counts = splitter.class_counts(folds)
+    totals = counts[[fold.repeat == 0 for fold in folds]].sum(axis=0)
+
+    def named(is_chosen: Array) -> str:
+        names = [f"{labels[i]!r} ({totals[i]:,})" for i in np.flatnonzero(is_chosen).tolist()]
+        return ", ".join(names[:_MAX_NAMED]) + (", ..." if len(names) > _MAX_NAMED else "")
+
+    if (is_rare := totals < _LEAST_OF_A_CLASS).any():
+        yield (
+            f"A class is too rare to judge a model by, with under {_LEAST_OF_A_CLASS} scored rows: "
+            f"{named(is_rare)}. Add data or merge classes."
+        )
+    if not totals.all():
+        yield (
+            "Balanced accuracy and other means over the classes are left empty, since a class has "
+            f"no scored row: {named(totals == 0)}."
+        )
+    elif not counts.all():
+        yield (
+            f"Some folds lack a class: {named(counts.min(axis=0) == 0)}. Balanced accuracy and "
+            "other means over the classes pool it over the folds, and get no interval or test."
+        )
+
+
+def shifted(key: str, shifts: Iterable[Shift]) -> Iterator[str]:
+    """How the file that `key` names is unlike the training rows, in more than a few of its own."""
+    for shift in (shift for shift in shifts if shift.rows.mean() >= _SHIFTED_SHARE):
+        yield (
+            f"The rows of {key} are unlike those trained on: in {shift.rows.sum():,} of "
+            f"{len(shift.rows):,}, {shift.name!r} {shift.what}. Check that both files give it in "
+            "the same way."
         )
 
 

@@ -8,9 +8,11 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
+from mlp_research.analysis.metrics import Predictions
 from mlp_research.data.cells import Cells, Survey
 from mlp_research.data.columns import Column, read_features
 from mlp_research.data.readers import read_parts, table_from_frame
+from mlp_research.data.shift import WARNING, Profile, find_shifts, row_warnings
 from mlp_research.data.sources import locate
 from mlp_research.domains.base import Domain
 from mlp_research.domains.table.loading import load_table
@@ -77,8 +79,12 @@ def predict_table(model: FinalModel, cells: Cells) -> pd.DataFrame:
     stored, table = model.problem, cells.table
     target = Target(**stored["target"])
     features = read_features(cells, (Column(**column) for column in stored["columns"]))
-    output = model.fitted.predict(features, np.arange(len(features)))
-    frame = prediction_columns(target.to_user_units(output), target.classes)
+    rows = np.arange(len(features))
+    output = target.to_user_units(model.fitted.predict(features, rows))
+    made = Predictions(rows[:0], output, decided=model.fitted.decide(features, rows))
+    frame = prediction_columns(made, target.classes)
+    profiles = (Profile(**profile) for profile in stored.get("profiles", []))
+    frame[WARNING] = row_warnings(find_shifts(profiles, features), len(frame))
     if stored["id"] and (name := table.find(stored["id"])):
         frame.insert(0, stored["id"], table.frame[name], allow_duplicates=True)
     return frame

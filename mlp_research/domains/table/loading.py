@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -46,7 +47,8 @@ def load_table(
     if "submission" in located:
         # Refuse a file that does not fit now, rather than after training.
         unlabelled = located["submission"].read(spec.sheet)
-        read_features(Cells(unlabelled, spec.decimal, spec.day_first), loaded.columns)
+        features = read_features(Cells(unlabelled, spec.decimal, spec.day_first), loaded.columns)
+        loaded = replace(loaded, submission=features)
         if len(targets) > 1:
             raise UserError("data.submission needs a single target.")
     problems = [TableProblem(loaded, target, values) for target, values in targets]
@@ -60,6 +62,8 @@ def load_cells(
 
     Each target comes with its value in every loaded row.
     """
+    if spec.train_on_test and not spec.test_source:
+        raise UserError("data.train_on_test needs data.test_source. Remove it.")
     spec = _with_real_names(spec, tables[0])
     targets = [Target.infer(tables, name, spec) for name in spec.target]
     copies = left_out.find_copies(spec, tables[0], targets)

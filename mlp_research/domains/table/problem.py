@@ -1,7 +1,7 @@
 """One target of a table, as the protocol sees it."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +11,7 @@ import pandas as pd
 from mlp_research.analysis.metrics import CLASSIFICATION, REGRESSION, RMSE_LOG, Array, Predictions
 from mlp_research.data.columns import DATE_PARTS, Column, date_column
 from mlp_research.data.dataset import Dataset
+from mlp_research.data.shift import Profile, find_shifts
 from mlp_research.data.sources import Source
 from mlp_research.data.splits import Fold, Rows, Splitter
 from mlp_research.domains.table import audit
@@ -35,6 +36,7 @@ class Loaded:
     notes: Sequence[str]
     aside: pd.DataFrame  # The training table's other columns, for the audit.
     findings: Sequence[str]  # Of the audit, about those and the columns that look like ids.
+    submission: pd.DataFrame | None = None  # Its features.
 
 
 class TableProblem(Problem):
@@ -53,7 +55,11 @@ class TableProblem(Problem):
             loaded.features if known.all() else loaded.features[known].reset_index(drop=True),
             np.log(self._observed) if target.log else self._observed,
             len(target.labels),
+            labels=target.classes,
         )
+        self._submission = loaded.submission
+        self.keeps_validated = bool(loaded.spec.test_source) and not loaded.spec.train_on_test
+        self.needs_constant = bool(target.labels)
         self.name = target.name if len(loaded.spec.target) > 1 else ""
         self.target = target.name
         self.classes = target.classes
@@ -66,7 +72,7 @@ class TableProblem(Problem):
     def splitter(self, spec: SplitSpec) -> Splitter:
         if self._spec.truth_table:
             return truth_table_splitter(spec, self._data)
-        is_test = self._positions >= self._n_training_rows if self._spec.test_source else None
+        is_test = ~self._in_source if self._spec.test_source else None
         row_numbers = self.source_rows(np.arange(len(self._positions)))
         return make_splitter(spec, self._data, self._split_columns.set_axis(row_numbers), is_test)
 
@@ -76,6 +82,8 @@ class TableProblem(Problem):
         return [
             *audit.target_copies(self._data, self._dates),
             *self._findings,
+            *self._shifts(),
+            *audit.rare_classes(splitter, folds, self._target.labels),
             *audit.repeated_rows(self._data.features, folds),
             *audit.ignored_time(self._data, splitter, self._dates, self._aside),
             *audit.ignored_groups(self._data, splitter, self._aside),
@@ -86,7 +94,8 @@ class TableProblem(Problem):
 
     def predict(self, fitted: Fitted, data: Dataset, rows: Rows) -> Predictions:
         output = fitted.predict(data.features, rows)
-        return Predictions(self._observed[rows], self._target.to_user_units(output))
+        decided = fitted.decide(data.features, rows)
+        return Predictions(self._observed[rows], self._target.to_user_units(output), {}, decided)
 
     def origin(self, column: str) -> str:
         return self._origins.get(column, column)
@@ -105,5 +114,40 @@ class TableProblem(Problem):
             "source": self.sources[0].sha256,
             "target": dataclasses.asdict(self._target),
             "columns": [dataclasses.asdict(column) for column in self._columns],
+            "profiles": [dataclasses.asdict(own) for own in self._profiles(self._final_rows)],
             **self._spec.model_dump(include={"id", "sheet", "decimal", "day_first"}),
         }
+
+    @property
+    def _in_source(self) -> Array:
+        """For each row, whether it is of `data.source` and not of the test set."""
+        return self._positions < self._n_training_rows
+
+    @property
+    def _final_rows(self) -> Array:
+        return self._in_source | (not self.keeps_validated)
+
+    def _profiles(self, rows: Array) -> list[Profile]:
+        profiles = []
+        for column in self._columns:
+            if column.kind == "date":
+                # Later dates are what a model is for, so only gaps count.
+                part = date_column(column.name, "days")
+                gap_share = float(self._data.features[part][rows].isna().mean())
+                profiles.append(Profile(part, column.name, gap_share))
+            else:
+                profiles.append(Profile.of(column.name, self._data.features[column.name][rows]))
+        return profiles
+
+    def _shifts(self) -> Iterator[str]:
+        in_source = self._in_source
+        if self._spec.test_source:
+            target = pd.Series(self._observed)
+            if self.classes:
+                target = pd.Series(pd.Categorical.from_codes(target, self._target.labels))
+            of_target = Profile.of(self.target, target[in_source]).shifts(target[~in_source])
+            of_features = find_shifts(self._profiles(in_source), self._data.features[~in_source])
+            yield from audit.shifted("data.test_source", [*of_target, *of_features])
+        if self._submission is not None:
+            shifts = find_shifts(self._profiles(self._final_rows), self._submission)
+            yield from audit.shifted("data.submission", shifts)

@@ -19,5 +19,6 @@ class TableSpec(Spelling):
     id: str | None = None
     drop: OneOrMore[str] = Field(default_factory=list)
     test_source: str | None = None
+    train_on_test: bool = False  # Whether the final model also learns from `test_source`.
     submission: str | None = None
     types: dict[str, Kind] = Field(default_factory=dict)

@@ -11,10 +11,11 @@ from mlp_research.domains.base import Domain
 from mlp_research.domains.traffic import models, tables
 from mlp_research.domains.traffic.loading import load_traffic
 from mlp_research.domains.traffic.predicting import label_flows
+from mlp_research.domains.traffic.scores import DETECTION
 from mlp_research.domains.traffic.spec import TrafficSpec
-from mlp_research.domains.traffic.splitting import BY_CAPTURE
+from mlp_research.domains.traffic.splitting import BY_CAPTURE, PURGED
 from mlp_research.protocol.task import Problem
-from mlp_research.reporting.conclusion import verdicts
+from mlp_research.reporting.comparisons import subject
 from mlp_research.reporting.exhibits import Exhibit, Table
 from mlp_research.store.final import FinalModel
 from mlp_research.store.manifest import Manifest
@@ -54,12 +55,24 @@ class TrafficDomain(Domain):
         manifest = results.manifest
         headline, *others = _splits(manifest)
         parts = dict(iter(tables.protocols(board).groupby("split"))) if others else {"": board}
-        lines = verdicts(_under_headline(manifest), parts[headline if others else ""], tests)
+        leading = replace(results, manifest=_under_headline(manifest))
+        lines = super().verdicts(leading, parts[headline if others else ""], tests)
         for name in others:
             lines.append(_beside(manifest, name, parts[name], parts[headline]))
         if not results.fits["trials"].any():
             lines.append("No model was tuned here: each ran once a fold, with set values.")
         return lines
+
+    def methods(self, results: Results) -> list[str]:
+        tasks, sentences = results.manifest.tasks, ["A row is one network flow."]
+        if any(PURGED in task.notes for task in tasks):
+            sentences.append(PURGED)
+        if any(metric.name == DETECTION[0].name for task in tasks for metric in task.metrics):
+            sentences.append(
+                "Each threshold for an alarm was set for its rate of false alarms on flows held "
+                "out within the training part."
+            )
+        return sentences
 
     def exhibits(self, results: Results, board: pd.DataFrame) -> Iterator[Exhibit]:
         from mlp_research.domains.traffic import figures  # Imports matplotlib.
@@ -82,15 +95,15 @@ def _under_headline(manifest: Manifest) -> Manifest:
 
 
 def _beside(manifest: Manifest, split: str, own: pd.DataFrame, headline: pd.DataFrame) -> str:
-    """How the study's first model fares under another split, and who wins there."""
-    model, label = next(iter(manifest.study["models"])), manifest.tasks[0].metrics[0].label
+    """How the study's subject fares under another split, and which model scores best there."""
+    model, label = subject(manifest), manifest.tasks[0].metrics[0].label
     here, there = (b[b["model"] == model].set_index("data")["mean"] for b in (own, headline))
     changes = ", ".join(f"{there[data]:.3f} to {here[data]:.3f} on {data}" for data in here.index)
     best = own.drop_duplicates("data").groupby("model", sort=False)["data"].agg(", ".join)
     winners = "; ".join(f"{name} on {data}" for name, data in best.items())
     return (
         f"Under the split {split!r}, the score of {model} ({label}) goes from {changes}. "
-        f"The best there: {winners}."
+        f"The best score there: {winners}."
     )
 
 

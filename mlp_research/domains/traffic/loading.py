@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from mlp_research.data.cells import Cells
+from mlp_research.data.cells import Cells, Spelling
 from mlp_research.data.columns import Kind
 from mlp_research.domains.table.loading import load_cells
 from mlp_research.domains.table.spec import TableSpec
@@ -81,5 +81,6 @@ def _as_table(spec: TrafficSpec, cells: Cells, target: str, capture: str | None)
         task="classification",
         drop=[name for name in aside if name not in {*kept, require(target, "data.target")}],
         types=types,
-        **spec.model_dump(include={"source", "test_source", "id", "sheet", "decimal", "day_first"}),
+        **spec.model_dump(include={"source", "test_source", "train_on_test", "id"}),
+        **spec.model_dump(include=set(Spelling.model_fields)),
     )

@@ -88,5 +88,5 @@ KINDS: dict[str, Kind] = models.KINDS | {
 STANDARD: dict[str, dict[str, Any]] = {
     "mlp": {"kind": "mlp"},
     "plain": {"kind": "mlp", "recipe": "plain", "epochs": 30},
-    **{name: {"kind": name} for name in ("tree", "knn", "forest", "boosting")},
+    **{name: {"kind": name} for name in ("constant", "tree", "knn", "forest", "boosting")},
 }

@@ -7,6 +7,7 @@ import pandas as pd
 
 from mlp_research.data.cells import Cells
 from mlp_research.data.readers import Table
+from mlp_research.data.shift import WARNING
 from mlp_research.domains.table.domain import in_parts, only_model, predict_table
 from mlp_research.domains.traffic import iscx
 from mlp_research.domains.traffic.captures import flows, is_meant_as_capture
@@ -59,7 +60,9 @@ def _label_table(model: FinalModel, cells: Cells, timeouts: Timeouts | None) -> 
 
 def _label(model: FinalModel, cells: Cells) -> pd.DataFrame:
     frame = predict_table(model, iscx.with_derived(cells))
+    warnings = frame.pop(WARNING)
     probabilities = frame.iloc[:, -len(model.problem["target"]["labels"]) :].to_numpy()
     score = probabilities[:, model.problem["positive"]].sum(axis=1)
     limits = model.calibration()["thresholds"]
-    return frame.assign(**{f"alarm_{level}": score > limit for level, limit in limits.items()})
+    alarms = {f"alarm_{level}": score > limit for level, limit in limits.items()}
+    return frame.assign(**alarms, **{WARNING: warnings})

@@ -24,7 +24,15 @@ _IDENTITY = "|".join(
 )
 _ADDRESS = r"\d{1,3}(\.\d{1,3}){3}.*|[0-9a-fA-F]*(:[0-9a-fA-F]*){2,7}"
 _NEGATED = r"(non|not|no|without)_?vpn"
-_ORDINARY = rf"{_NEGATED}.*|benign|normal|background|plain|direct|clear|other|regular|non_?.+"
+_ORDINARY = (
+    rf"{_NEGATED}.*|(benign|normal|safe|legit(imate)?|clean|harmless|regular|plain|direct|clear)"
+    r"(_?(traffic|flows?))?|background|good|ok|negative|false|no|0"
+)
+_ALARMING = (
+    r"(.*_)?(vpn|tor|proxy|tunnel(l?ed)?|attacks?|malicious|malware|bot(net)?|intrusion|d?dos|"
+    r"anomal(y|ous)|abnormal|suspicious|threat|unsafe)(_.*)?|bad|positive|true|yes|1"
+)
+_NEGATION = r"(non|not|no|without)_?"
 
 
 def find_target(table: Table, is_arff: bool) -> str:
@@ -57,7 +65,7 @@ def non_features(cells: Cells) -> list[str]:
 
 
 def positive_classes(labels: Sequence[str], given: Sequence[object] | None) -> list[str]:
-    """The classes that a detector should flag; none if that is not clear from their names."""
+    """The classes that a detector should flag; none if many names leave that open."""
     if given is not None:
         spelling = {label.casefold(): label for label in labels} | {x: x for x in labels}
         chosen = {str(x): spelling.get(str(x)) or spelling.get(str(x).casefold()) for x in given}
@@ -67,12 +75,30 @@ def positive_classes(labels: Sequence[str], given: Sequence[object] | None) -> l
             raise UserError("data.positive names every class, so none is left to be a false alarm.")
         return [label for label in labels if label in chosen.values()]
     words = {label: _words(label) for label in labels}
-    unusual = [x for x in labels if not re.fullmatch(_ORDINARY, words[x])]
-    tunnelled = [x for x in unusual if "vpn" in words[x] and not re.search(_NEGATED, words[x])]
-    for guess in (unusual, tunnelled):
+    ordinary = {x for x in labels if _is_ordinary(words[x])}
+    tunnelled = {x for x in labels if "vpn" in words[x] and not re.search(_NEGATED, words[x])}
+    alarming = {x for x in labels if re.fullmatch(_ALARMING, words[x]) and not _denied(words[x])}
+    is_numbered = all(word.isdigit() for word in words.values()) and set(labels) != {"0", "1"}
+    guesses = [set(labels) - ordinary, tunnelled, alarming if len(labels) == 2 else set()]
+    for guess in [] if is_numbered else guesses:
         if 0 < len(guess) < len(labels):
-            return guess
-    return list(labels[1:]) if len(labels) == 2 else []
+            return [label for label in labels if label in guess]
+    if len(labels) == 2:
+        raise UserError(
+            f"the names {labels[0]!r} and {labels[1]!r} do not say which class should raise an "
+            "alarm. Name it with data.positive, or set data.positive = [] for neither."
+        )
+    return []
+
+
+def _is_ordinary(words: str) -> bool:
+    return bool(re.fullmatch(_ORDINARY, words) or re.fullmatch(_ALARMING, _denied(words)))
+
+
+def _denied(words: str) -> str:
+    """What a name such as "non_tor" says that it is not; otherwise nothing."""
+    found = re.fullmatch(f"{_NEGATION}(?P<what>.+)", words)
+    return found["what"] if found else ""
 
 
 def _words(name: str) -> str:

@@ -5,26 +5,10 @@ import math
 
 import numpy as np
 
-from mlp_research.analysis.metrics import Array, Metric, Predictions, confusion
+from mlp_research.analysis.metrics import Array, Metric, Predictions, class_mean, precisions
 
 # Under the names that columns and metrics end with.
 FALSE_ALARM_RATES = {"1pct": 0.01, "0.1pct": 0.001}
-
-
-def by_class(counts: Array) -> dict[str, Array]:
-    """Precision, recall and F1 from a confusion matrix; 0 where there is nothing to divide by."""
-    hits, n_predicted, n_observed = counts.diagonal(), counts.sum(axis=0), counts.sum(axis=1)
-    return {
-        "precision": hits / n_predicted.clip(1),
-        "recall": hits / n_observed.clip(1),
-        "f1": 2 * hits / (n_predicted + n_observed).clip(1),
-    }
-
-
-def precision(p: Predictions) -> float:
-    """Mean precision over the classes that were observed or predicted."""
-    counts = confusion(p)
-    return float(by_class(counts)["precision"][counts.any(axis=0) | counts.any(axis=1)].mean())
 
 
 def threshold(scores: Array, is_positive: Array, rate: float) -> float:
@@ -49,7 +33,7 @@ def alarm_share(p: Predictions, level: str, among_positives: bool) -> float:
     return float(np.mean(scores > limits)) if rows.any() and not np.isnan(limits).any() else np.nan
 
 
-PRECISION = Metric("precision", "Macro precision", precision, True, (0.0, 1.0))
+PRECISION = class_mean("precision", "Macro precision", precisions)
 DETECTION = tuple(
     Metric(
         f"{name}_{level}",

@@ -13,6 +13,7 @@ class TrafficSpec(Spelling):
     kind: Literal["traffic"] = "traffic"
     source: str
     test_source: str | None = None
+    train_on_test: bool = False
     target: str | None = None
     positive: OneOrMore[str | int | bool] | None = None  # The classes that should raise an alarm.
     capture: str | None = None  # The column that says which capture a flow came from.

@@ -4,13 +4,15 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from mlp_research.domains.traffic.scores import DETECTION, FALSE_ALARM_RATES, by_class
+from mlp_research.analysis.metrics import f1_scores, precisions, recalls
+from mlp_research.domains.traffic.scores import DETECTION, FALSE_ALARM_RATES
 from mlp_research.reporting.exhibits import Table
 from mlp_research.reporting.leaderboard import caveats
 from mlp_research.store.manifest import Manifest
 from mlp_research.store.results import Results
 
 _MAX_CLASS_ROWS = 80
+_BY_CLASS = {"precision": precisions, "recall": recalls, "f1": f1_scores}
 
 
 def protocols(board: pd.DataFrame) -> pd.DataFrame:
@@ -60,7 +62,8 @@ def class_scores(results: Results) -> pd.DataFrame:
             pairs = counts[task.name, model].rename(str).unstack(fill_value=0)
             matrix = pairs.reindex(index=labels, columns=labels, fill_value=0).to_numpy()
             place = {"task": task.name, "model": model, "class": labels}
-            parts.append(pd.DataFrame(place | by_class(matrix) | {"flows": matrix.sum(axis=1)}))
+            scores = {name: by_class(matrix) for name, by_class in _BY_CLASS.items()}
+            parts.append(pd.DataFrame(place | scores | {"flows": matrix.sum(axis=1)}))
     return pd.concat(parts, ignore_index=True)
 
 

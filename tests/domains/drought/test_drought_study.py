@@ -1,5 +1,7 @@
 """A whole study, its report and its forecasts."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,6 +12,7 @@ import mlp_research
 from mlp_research import UserError
 from mlp_research.analysis.noise import NOISE
 from mlp_research.domains.drought.domain import DOMAIN
+from mlp_research.store.folder import open_results
 
 CLASSES = ["p_none", "p_moderate", "p_severe", "p_extreme"]
 
@@ -70,6 +73,40 @@ def test_the_report_leads_with_skill_and_admits_there_is_none(study):
     skill = pd.read_csv(study.folder / "tables" / "skill.csv")
     window = study.leaderboard.query("model == 'known_window' and task.str.endswith('lead_2')")
     assert skill["known_window_rmse"][1] == pytest.approx(window["rmse"].mean())
+
+
+def test_the_methods_name_the_index_its_pet_and_our_own_test(study):
+    methods = (study.folder / "methods.md").read_text(encoding="utf-8")
+    for fact in ["[@vicente2010]", "log-logistic", "[@thornthwaite1948]", "a modified Diebold"]:
+        assert fact in methods
+    assert "adaptation of Ruck's saliency [@ruck1990]" in methods
+    assert not re.search("Parzen|belue", methods)
+
+
+@pytest.mark.parametrize(
+    ("model", "against", "verdict", "said", "unsaid"),
+    [
+        ("mlp", "known_window", "better", "(2 at lead 2)", "no skill"),
+        ("ar", "known_window", "better", "do show some for ar", "A baseline wins"),
+        ("mlp", "ar", "worse", "A baseline wins: ar", "at lead"),
+        ("mlp", "ar", "unclear", "So no skill is shown", "A baseline wins"),
+    ],
+)
+def test_the_conclusion_follows_the_tests_at_every_lead(
+    study, model, against, verdict, said, unsaid
+):
+    tests = study.comparisons.assign(verdict="unclear")
+    chosen = tests.query("model == @model and against == @against and task.str.endswith('2')")
+    tests.loc[chosen.index, "verdict"] = verdict
+    text = " ".join(DOMAIN.verdicts(open_results(study.folder), study.leaderboard, tests))
+    assert said in text
+    assert unsaid not in text
+
+
+def test_rain_in_other_units_is_marked(study, weather):
+    assert set(study.predict(weather(), "ar")["warning"]) == {""}
+    doubled = study.predict(weather().assign(rain=lambda frame: 2.54 * frame["rain"]), "ar")
+    assert doubled["warning"].str.contains("precipitation may be in other units").all()
 
 
 def test_saliency_names_what_the_correction_is_learnt_from(study):

@@ -41,6 +41,15 @@ def test_the_planted_rule_is_recovered(study, kept_valley):
     assert found.mean() == pytest.approx(truth.mean(), rel=0.2)
 
 
+def test_a_score_of_zero_by_definition_is_not_tested(study):
+    assert set(study.comparisons["against"]) == {"linear", "boosting", "random"}
+    page = (study.folder / "report.html").read_text(encoding="utf-8")
+    assert "no_change is 0 by definition" in page
+    methods = (study.folder / "methods.md").read_text(encoding="utf-8")
+    assert "figure of merit [@pontius2008]" in methods
+    assert "a t test with G - 1 degrees of freedom" in methods
+
+
 def test_saliency_finds_the_planted_driver(study):
     table = pd.read_csv(study.folder / "tables/saliency.csv").query("method == 'permutation'")
     means = table.set_index("feature")["mean"]

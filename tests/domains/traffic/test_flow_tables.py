@@ -10,13 +10,13 @@ from hypothesis import strategies as st
 from sklearn.metrics import precision_recall_fscore_support, precision_score
 
 from mlp_research import UserError
-from mlp_research.analysis.metrics import Predictions, confusion
+from mlp_research.analysis.metrics import Predictions, confusion, f1_scores, precisions, recalls
 from mlp_research.data.cards import cards
 from mlp_research.domains.traffic import scores
 from mlp_research.domains.traffic.captures import flows
 from mlp_research.domains.traffic.iscx import CORRECTED
 from mlp_research.domains.traffic.roles import positive_classes
-from mlp_research.plan import make_plan
+from mlp_research.plan import make_plan, set_keys
 
 CIC_HEADER = (
     "Flow ID, Source IP, Source Port, Destination IP, Dst Port, Protocol, Timestamp, "
@@ -191,10 +191,26 @@ def test_flows_of_different_timeouts_are_not_mixed(plan, sessions, cic):
         (["CHAT", "VPN-CHAT", "VPN-FT"], ["VPN-CHAT", "VPN-FT"]),
         (["VPN-CHAT", "VPN-FT", "VPN-MAIL"], []),
         (["0", "1"], ["1"]),
+        (["malicious", "safe"], ["malicious"]),
+        (["Legitimate", "zeus"], ["zeus"]),
+        (["attack", "unknown"], ["attack"]),
+        (["malware", "non-malware"], ["malware"]),
+        (["Tor", "nonTor"], ["Tor"]),
+        (["abnormal", "normal"], ["abnormal"]),
+        (["False", "True"], ["True"]),
+        (["0", "1", "2"], []),
     ],
 )
 def test_the_positive_classes_are_told_by_their_names(labels, positive):
     assert positive_classes(labels, None) == positive
+
+
+@pytest.mark.parametrize("labels", [["chat", "video"], ["1", "2"], ["-1", "1"]])
+def test_two_classes_whose_names_settle_nothing_are_asked_about(labels):
+    with pytest.raises(UserError, match=r"data\.positive"):
+        positive_classes(labels, None)
+    assert positive_classes(labels, labels[:1]) == labels[:1]
+    assert positive_classes(labels, []) == []
 
 
 @given(st.integers(0, 10**6), st.integers(2, 6))
@@ -202,11 +218,12 @@ def test_scores_by_class_are_scikit_learns(seed, n_classes):
     rng = np.random.default_rng(seed)
     p = Predictions(rng.integers(n_classes, size=12), rng.random((12, n_classes)))
     pair = (p.observed, p.predicted.argmax(axis=1))
-    assert scores.precision(p) == pytest.approx(
+    assert scores.PRECISION.compute(p) == pytest.approx(
         precision_score(*pair, average="macro", zero_division=0)
     )
     expected = precision_recall_fscore_support(*pair, labels=range(n_classes), zero_division=0)
-    np.testing.assert_allclose(list(scores.by_class(confusion(p)).values()), expected[:3])
+    ours = [by_class(confusion(p)) for by_class in (precisions, recalls, f1_scores)]
+    np.testing.assert_allclose(np.nan_to_num(ours), expected[:3])
 
 
 def test_the_mlp_stops_early_only_on_few_flows(plan, cic):
@@ -235,6 +252,9 @@ def test_thresholds_come_from_the_held_out_training_flows_alone(plan, cic):
             score = np.array([0.1, 0.995, 0.9985, 0.9995])
             return np.column_stack([1 - score, score])
 
+        def decide(self, features, rows):
+            return None
+
     def held_out():
         score = np.append(np.arange(1000) / 1000, 1.0)
         observed = np.append(np.zeros(1000, int), 1)
@@ -245,3 +265,24 @@ def test_thresholds_come_from_the_held_out_training_flows_alone(plan, cic):
     p = problem.assess(Fitted(), problem.dataset(rows), rows, held_out())
     assert (p.extra["threshold_1pct"][0], p.extra["threshold_0.1pct"][0]) == (0.99, 0.999)
     assert [metric.compute(p) for metric in scores.DETECTION] == [1, 0.5, 0.5, 0]
+
+
+@pytest.mark.parametrize(
+    ("given", "overrides", "folds"),
+    [
+        (None, {"split.folds": 3}, {"grouped": 3, "random": 3}),
+        ({"folds": 3}, {}, {"grouped": 3, "random": 3}),
+        (None, {"split.grouped.folds": 3}, {"grouped": 3, "random": 10}),
+        ({"grouped": {"folds": 3}}, {}, {"grouped": 3, "random": 10}),
+        ({"mine": {"folds": 3}}, {}, {"mine": 3}),
+    ],
+)
+def test_a_change_of_folds_still_keeps_captures_whole(sessions, given, overrides, folds, tmp_path):
+    study = {"name": "t", "data": {"kind": "traffic", "source": str(sessions)}}
+    set_keys(study, ({"split": given} if given else {}) | overrides)
+    made = make_plan(study, tmp_path)
+    assert {name: split["folds"] for name, split in made.study["split"].items()} == folds
+    assert "constant" in made.study["models"]
+    captures = flows(sessions)["capture"]
+    for fold in made.tasks[0].splitter.outer(0):
+        assert not set(captures[fold.train]) & set(captures[fold.test])

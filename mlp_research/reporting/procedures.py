@@ -1,0 +1,140 @@
+"""The methods paragraph's sentences on tuning, testing and saliency, from what a run really did."""
+
+import re
+from collections.abc import Iterator
+
+import pandas as pd
+
+from mlp_research.analysis.intervals import N_RESAMPLES
+from mlp_research.reporting.exhibits import listed
+from mlp_research.store.results import PLACE, Results
+from mlp_research.study.schema import N_STARTUP_TRIALS
+
+_TESTS = {
+    "corrected_t": "Nadeau and Bengio's corrected t test over the folds [@nadeau2003]",
+    "diebold_mariano": (
+        "a modified Diebold-Mariano test [@diebold1995], which for n steps at horizon h takes a "
+        "Newey-West variance [@newey1987] over ceil(n^(1/3)) + 2(h - 1) lags, and computes the "
+        "small-sample factor of Harvey, Leybourne and Newbold [@harvey1997] for that number of "
+        "lags instead of for h"
+    ),
+    "mcnemar": "McNemar's exact test [@mcnemar1947]",
+    "bootstrap": (
+        "a t test with G - 1 degrees of freedom, whose standard error is the standard deviation of "
+        f"the difference over {N_RESAMPLES} paired resamples of the test set's G independent "
+        "units, multiplied by G / (G - 1)"
+    ),
+}
+_SALIENCY = {
+    "permutation": "permutation importance [@fisher2019]",
+    "ruck": "the mean absolute derivative of the output [@ruck1990]",
+    "ruck by differences": (
+        "our adaptation of Ruck's saliency [@ruck1990], in which the derivative gives way to the "
+        "root mean square change of the output when a feature takes another row's value, divided "
+        "by the square root of 2"
+    ),
+    "integrated_gradients": "integrated gradients [@sundararajan2017]",
+    "tarr": "Tarr's sum of squared weights [@belue1995]",
+    "snr": "the signal-to-noise ratio [@bauer2000], taken against each feature's shuffled copy",
+    "garson": "Garson's shares of the weights [@garson1991]",
+    "olden": "Olden's connection weights [@olden2004]",
+}
+
+
+def tuning(results: Results) -> Iterator[str]:
+    manifest, settings = results.manifest, results.manifest.study["tuning"]
+    counts = results.fits.groupby("model", sort=False)["trials"].max()
+    if not counts.any():
+        yield "No setting was tuned."
+        return
+    budgets = [
+        f"{n} for {listed(list(own.index))}" for n, own in counts[counts > 0].groupby(counts)
+    ]
+    labels = dict.fromkeys(task.tuned_metric.label for task in manifest.tasks)
+    metrics = listed([re.sub("^[A-Z](?=[a-z])", lambda m: m[0].lower(), label) for label in labels])
+    yield (
+        f"Within each training part, settings were chosen by {metrics} on up to "
+        f"{settings['folds']} inner folds, in Optuna {manifest.versions['optuna']} [@akiba2019] "
+        f"(trials: {'; '.join(budgets)})."
+    )
+    yield _sampling(results.trials, settings["sampler"], settings["round_size"])
+    if n_pruned := (results.trials["state"] == "pruned").sum():
+        yield (
+            f"A {settings['pruner']} pruner stopped {n_pruned:,} of all {len(results.trials):,} "
+            "trials early."
+        )
+    if untuned := list(counts.index[counts == 0]):
+        yield f"Nothing was tuned for {listed(untuned)}."
+    yield "The best setting was then refitted on that whole part."
+
+
+def _sampling(trials: pd.DataFrame, sampler: str, round_size: int) -> str:
+    if sampler == "grid":
+        return "The trials were points of a grid."
+    start = "The first trial of each search took the default settings"
+    if not trials["trial"].any():
+        return f"{start}, and there was no other."
+    n_proposed = _n_proposed(trials, round_size) if sampler == "tpe" else 0
+    if not n_proposed:
+        return f"{start}, and the others were drawn at random."
+    return (
+        f"{start}, and the next were drawn at random. Once {N_STARTUP_TRIALS} had ended, the "
+        f"tree-structured Parzen estimator [@bergstra2011] proposed the rest ({n_proposed:,} of "
+        f"all {len(trials):,})."
+    )
+
+
+def _n_proposed(trials: pd.DataFrame, round_size: int) -> int:
+    """The trials of those rounds that began with enough ended trials for TPE to learn from."""
+    keys = [*(trials[key] for key in PLACE), trials["trial"] // round_size]
+    rounds = (trials["state"] != "failed").groupby(keys, dropna=False).agg(["sum", "size"])
+    n_before = rounds["sum"].groupby(level=PLACE, dropna=False).cumsum() - rounds["sum"]
+    return int(rounds["size"][n_before >= N_STARTUP_TRIALS].sum())
+
+
+def scoring(results: Results, tests: pd.DataFrame, family: str) -> Iterator[str]:
+    """`family` says over which tests Holm's correction runs."""
+    manifest, scored = results.manifest, results.fits.dropna(subset="fold")
+    if (n_seeds := manifest.study["seeds"]) > 1:
+        yield f"Each score is the mean of {n_seeds} trainings with different seeds."
+    scored = scored[scored["task"].isin([task.name for task in manifest.tasks if task.test])]
+    kinds = []
+    if scored.duplicated(["task", "model"]).any():
+        kinds.append("Nadeau and Bengio's [@nadeau2003]")
+    if scored["low"].notna().any():
+        kinds.append(f"percentiles of {N_RESAMPLES} bootstrap resamples")
+    if kinds:
+        yield f"The 95% intervals of scores are {', or on a single test set '.join(kinds)}."
+    if len(tests := tests.dropna(subset="p")):
+        named = ", or by ".join(_TESTS[name] for name in tests["test"].unique())
+        yield f"Models were compared by {named}."
+        if (tests["statistic"].isna() & (tests["gain"] != 0)).any():
+            yield "Where a difference did not vary at all, a sign test took its place."
+        yield f"Significance is at 5%, after Holm's correction [@holm1979] over {family}."
+
+
+def saliency(results: Results) -> Iterator[str]:
+    trainings = results.details("saliency")
+    if trainings.empty or (defined := trainings.dropna(subset="value")).empty:
+        return
+    models: dict[tuple[str, ...], list[str]] = {}
+    for model, own in defined.groupby("model", sort=False):
+        models.setdefault(tuple(saliency_forms(own).unique()), []).append(model)
+    for forms, names in models.items():
+        yield (
+            f"The saliency of each feature to {listed(names)} was measured over "
+            f"{defined['run'].nunique()} trainings of one network on fresh splits, by "
+            f"{'; and by '.join(_SALIENCY[form] for form in forms)}."
+        )
+    if defined["noise"].notna().any():
+        yield (
+            "By a test of our own, each network was also given a shuffled copy of every feature, "
+            "and a feature counts as salient if its mean exceeds the one-sided 99% prediction "
+            "limit of its copy."
+        )
+
+
+def saliency_forms(trainings: pd.DataFrame) -> pd.Series:
+    """Each row's method, and its form. Release 0.1 had no other form of Ruck's than the first."""
+    by_differences = trainings.get("by_differences", pd.Series(False, trainings.index))
+    return trainings["method"].mask(by_differences, "ruck by differences")
