@@ -46,7 +46,8 @@ def apply_model(model: keras.Model, encoded: Encoded) -> Floats:
 
 def compiled_model(model: keras.Model) -> Callable[[Encoded], Floats]:
     """As `apply_model` but several times faster, for inputs that all have one number of rows."""
-    call = jit(lambda inputs: model(inputs), model.name)
+    # By its whole configuration: stored models share names, and TensorFlow would mix them up.
+    call = jit(lambda inputs: model(inputs), model.to_json())
     return lambda encoded: ops.convert_to_numpy(
         call({name: ops.convert_to_tensor(getattr(encoded, name)) for name in model.input})
     )

@@ -1,38 +1,41 @@
 """The cache of compiled programs saves time, and nothing that happens to it stops training."""
 
+import gc
 import os
 import subprocess
 import sys
 
+import numpy as np
+
+from mlp_research.data.encoding import Encoded
 from mlp_research.networks.compile_cache import VARIABLE, trim
 
 # Fills the cache or, given what it filled, meets it in one state after another.
 SCRIPT = f"""
-import os, shutil, sys
+import os, shutil, sys, zipfile
 from pathlib import Path
+from mlp_research.identity import digest
 from mlp_research.networks.backend import jit, ops
 
 cache = Path(os.environ["{VARIABLE}"])
 
-factors = iter(range(2, 99))
+def multiply(factor):
+    assert float(jit(lambda x: factor * x, str(factor))(ops.convert_to_tensor(1.0))) == factor
 
-def multiply():
-    factor = next(factors)
-    assert float(jit(lambda x: factor * x, "product")(ops.convert_to_tensor(1.0))) == factor
-
-multiply()
+multiply(2)
 [entry] = cache.iterdir()
 whole = entry.read_bytes()
 if len(sys.argv) == 1:
     sys.exit()
 assert entry.stat().st_ino == int(sys.argv[1]), "It was compiled again."
-for damaged in [whole[: len(whole) // 2], whole[:300] + bytes(100) + whole[400:], b""]:
-    entry.write_bytes(damaged)
-    multiply()
-    assert entry.stat().st_size > len(whole) / 2 and entry.read_bytes() != damaged
+harms = [whole[: len(whole) // 2], whole[:300] + bytes(100) + whole[400:], b""]
+for factor, damaged in enumerate(harms, start=3):
+    (entry := cache / f"{{digest(str(factor))}}.zip").write_bytes(damaged)
+    multiply(factor)
+    assert zipfile.ZipFile(entry).testzip() is None
 shutil.rmtree(cache)
 cache.write_text("Nothing can be written under this.")
-multiply()
+multiply(9)
 """
 
 
@@ -53,3 +56,15 @@ def test_the_entries_used_longest_ago_go_first(tmp_path):
         os.utime(tmp_path / "machine" / name, (1e9 - age,) * 2)
     trim(tmp_path, 250)
     assert sorted(path.name for path in (tmp_path / "machine").iterdir()) == ["a", "b"]
+
+
+def test_stored_models_of_one_name_keep_their_own_programs():
+    from mlp_research.networks.backend import keras
+    from mlp_research.networks.export import compiled_model
+
+    ones = Encoded(np.ones((1, 1), np.float32), None, None)
+    for scale in range(1, 12):
+        inputs = {"dense": keras.Input((1,), name="dense")}
+        model = keras.Model(inputs, keras.layers.Rescaling(scale)(inputs["dense"]), name="same")
+        assert compiled_model(model)(ones).item() == scale
+        gc.collect()
