@@ -154,7 +154,7 @@ def soak(root: Path, n_kills: int, seed: int, with_network: bool) -> Counter:
 
 
 def crowd(root: Path, n_runs: int) -> None:
-    generated(200, 4).to_parquet(root / "table.parquet")
+    generated(200, 6).to_parquet(root / "table.parquet")
     study = {
         "data": {"source": "table.parquet", "target": "_target"},
         "split": {"folds": 2},
