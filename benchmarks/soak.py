@@ -6,8 +6,8 @@
 Each kill is Ctrl-C, `kill -9` of the coordinator, or `kill -9` of a worker. The same command is
 then run again until the study ends, and a new study begins, with a new MLflow store.
 
-`--crowd` kills nothing. It runs that many small studies, six at a time to overload the machine, with
-their output piped, and every other pipe closed early. Each must end well and say nothing on stderr.
+`--crowd` kills nothing. It runs that many small studies, six at a time to overload the machine,
+with their output piped and every other pipe closed early. Each must end well, with no stderr.
 """
 
 import argparse

@@ -10,15 +10,16 @@ import hashlib
 import os
 import warnings
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from mlp_research.analysis.noise import summarise_all
-from mlp_research.data.readers import table_from_frame
+from mlp_research.data.frames import as_pandas, name_of, with_plain_types
 from mlp_research.data.shift import WARNING
+from mlp_research.data.table import check_values
 from mlp_research.domains import find_domain
 from mlp_research.errors import ShiftWarning, UserError
 from mlp_research.predicting import Data, Predictor
@@ -30,6 +31,7 @@ from mlp_research.store.integrity import refuse_links
 from mlp_research.store.results import Results
 from mlp_research.store.spreadsheet import write_parts
 from mlp_research.study.files import find_study, name_from, override, read_study
+from mlp_research.study.paths import relocated_study
 from mlp_research.terminal import Terminal
 
 if TYPE_CHECKING:
@@ -96,6 +98,7 @@ class Run:
         self, data: Data, output: PathLike, model: str | None = None, task: str | None = None
     ) -> int:
         """As `predict`, but streamed to a CSV file in bounded memory. Gives the number of rows."""
+        data = as_pandas(data)
         if not isinstance(data, pd.DataFrame) and Path(output).resolve() == Path(data).resolve():
             raise UserError(f"{output} is the input file. Write the predictions to another.")
         marked: Counter[str] = Counter()
@@ -139,7 +142,7 @@ def load(folder: PathLike) -> Run:
 def run(
     study: PathLike | Mapping[str, Any] | pd.DataFrame,
     *,
-    target: str | Sequence[str] | None = None,
+    target: Hashable | Sequence[Hashable] | None = None,
     out: PathLike | None = None,
     overrides: Mapping[str, Any] | None = None,
     workers: int | None = None,
@@ -176,7 +179,7 @@ def run(
         # A copy outside the folder, whose own `study.toml` has to stay a true record.
         editable = folder.resolve().with_name(f"{folder.resolve().name}.toml")
         if not editable.exists():
-            write_whole(editable, editable_study(table, plan).encode())
+            write_whole(editable, editable_study(table, plan, editable.parent).encode())
         terminal.say(f"To change what was inferred, edit and run: {editable}")
     return Run(results)
 
@@ -232,10 +235,11 @@ def _check_workers(workers: int | None, scheduler: str | None) -> None:
 
 def _study_table(
     study: PathLike | Mapping[str, Any] | pd.DataFrame,
-    target: str | Sequence[str] | None,
+    target: Hashable | Sequence[Hashable] | None,
     runs: Path,
 ) -> tuple[dict[str, Any], Path | None]:
     """The study's tables, and the file that they came from if any."""
+    study = as_pandas(study)
     if isinstance(study, Mapping):
         table, file = {"name": "study"} | copy.deepcopy(dict(study)), None
     elif isinstance(study, pd.DataFrame):
@@ -245,16 +249,27 @@ def _study_table(
     elif target is None or Path(study).suffix == ".toml":
         file = find_study(Path(study))
         table = read_study(file)
+        if file.with_name("manifest.json").exists():  # A run's record of its study.
+            table = relocated_study(table, file.parent)
     else:
         table, file = {"name": name_from(Path(study)), "data": {"source": os.fspath(study)}}, None
     if target is not None:
-        override(table, {"data.target": [target] if isinstance(target, str) else list(target)})
+        # A tuple is several names, unless it is the name of one of a DataFrame's columns.
+        is_column = (
+            isinstance(study, pd.DataFrame) and isinstance(target, tuple) and target in list(study)
+        )
+        is_one = is_column or not pd.api.types.is_list_like(target)
+        names: list[Any] = [target] if is_one else list(target)  # type: ignore[call-overload]
+        override(table, {"data.target": list(map(name_of, names))})
     return table, file
 
 
 def _keep(frame: pd.DataFrame, runs: Path) -> Path:
     """Save a DataFrame beside the run folders, so that the run's study file can be run again."""
-    content = table_from_frame(frame, "The DataFrame", keep_blank_rows=True).frame.to_parquet()
+    check_values("The DataFrame", frame.size)
+    if frame.empty:
+        raise UserError("The DataFrame has no data rows.")
+    content = with_plain_types(frame, "The DataFrame").to_parquet()
     path = runs / "dataframes" / f"{hashlib.sha256(content).hexdigest()[:16]}.parquet"
     path.parent.mkdir(parents=True, exist_ok=True)
     write_whole(path, content)

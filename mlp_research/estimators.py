@@ -15,8 +15,13 @@ from sklearn.utils.validation import (
 )
 
 from mlp_research.analysis.metrics import Array
+from mlp_research.data.cells import Cells, Kind
+from mlp_research.data.columns import Column, describe_column, read_features
 from mlp_research.data.dataset import Dataset, Sample
+from mlp_research.data.frames import as_pandas
+from mlp_research.data.readers import table_from_frame
 from mlp_research.data.splits import Splitter
+from mlp_research.data.table import Spelling
 from mlp_research.errors import DivergedError, UserError
 from mlp_research.models.mlp import Mlp
 from mlp_research.networks.environment import use_compile_cache
@@ -28,7 +33,7 @@ class _Estimator(BaseEstimator):
     """The parameters are the keys of `kind = "mlp"`. None leaves one to the `recipe`.
 
     `settings` takes any of its other keys. Scaling and gaps need no step of their own, nor do a
-    DataFrame's columns of text or categories.
+    DataFrame's columns of text, categories or dates.
     """
 
     def __init__(
@@ -68,24 +73,36 @@ class _Estimator(BaseEstimator):
         return tags
 
     def _features(self, X: Any, y: Any = "no_validation", reset: bool = False) -> pd.DataFrame:
-        if reset:
-            types = X.dtypes if isinstance(X, pd.DataFrame) else []
-            self._categorical = [i for i, dtype in enumerate(types) if dtype.kind == "O"]
         if y is None:
             raise ValueError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
             )
-        if not self._categorical:
-            X = validate_data(self, X, reset=reset, dtype=np.float64, ensure_all_finite="allow-nan")
-            return pd.DataFrame(X).rename(columns=str)
-        validate_data(self, X, reset=reset, skip_check_array=True)
-        columns = {
-            str(i): cells.astype("str").astype("category")
-            if i in self._categorical
-            else _numbers(cells)
-            for i, (_, cells) in enumerate(pd.DataFrame(X).reset_index(drop=True).items())
-        }
-        return pd.DataFrame(columns)
+        X = as_pandas(X)
+        is_typed = isinstance(X, pd.DataFrame) and not all(map(_is_plain, X.dtypes))
+        if is_typed or (not reset and any(c.kind != "number" for c in self._columns)):
+            validate_data(self, X, reset=reset, skip_check_array=True)
+            return self._typed(pd.DataFrame(X), reset)
+        X = validate_data(self, X, reset=reset, dtype=np.float64, ensure_all_finite="allow-nan")
+        if reset:
+            are_empty = np.isnan(X).all(axis=0).tolist()
+            self._columns: list[Column] = [
+                Column(str(i), "number", is_empty=e) for i, e in enumerate(are_empty)
+            ]
+        return pd.DataFrame(X).rename(columns=str)
+
+    def _typed(self, X: pd.DataFrame, reset: bool) -> pd.DataFrame:
+        """Only its type says what a column is: text is a category, and no word marks a gap."""
+        frame = X.reset_index(drop=True).set_axis(range(X.shape[1]), axis=1)
+        try:
+            cells = Cells(table_from_frame(frame, "X", Spelling(missing=[]), True), False)
+            if reset:
+                self._columns = [
+                    describe_column(cells, name, _kind(cells, name, dtype))
+                    for name, dtype in zip(cells.table.frame, X.dtypes, strict=True)
+                ]
+            return read_features(cells, self._columns)
+        except UserError as error:
+            raise ValueError(str(error)) from None
 
     def _train(self, data: Dataset) -> Self:
         check_consistent_length(data.features, data.target)
@@ -142,9 +159,18 @@ class MLPClassifier(ClassifierMixin, _Estimator):
         return self.classes_[best]
 
 
-def _numbers(cells: pd.Series) -> Array:
-    return check_array(cells, dtype=np.float64, ensure_2d=False, ensure_all_finite="allow-nan")
+def _is_plain(dtype: Any) -> bool:
+    return isinstance(dtype, np.dtype) and dtype.kind in "iufb"
+
+
+def _kind(cells: Cells, name: str, given: Any) -> Kind:
+    held = cells.table.frame[name].dtype.kind
+    if name in cells.table.categories or (held == "O" and given.kind != "b"):
+        return "category"
+    return "date" if held == "M" else "number"
 
 
 def _target(y: Any, dtype: type | None) -> Array:
+    if isinstance(y, pd.Series) and not isinstance(y.dtype, np.dtype):
+        y = np.array(y.tolist(), dtype=object if y.hasnans else None)
     return column_or_1d(check_array(y, dtype=dtype, ensure_2d=False, input_name="y"), warn=True)

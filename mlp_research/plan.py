@@ -21,6 +21,7 @@ from mlp_research.protocol.placing import FindGpus, choose_gpus, default_stack
 from mlp_research.protocol.task import Problem, Task
 from mlp_research.study.defaults import apply_overrides, filled_split
 from mlp_research.study.files import named_tables, override
+from mlp_research.study.paths import relative_to
 from mlp_research.study.schema import (
     Published,
     Saliency,
@@ -119,8 +120,8 @@ def set_keys(table: dict[str, Any], overrides: Mapping[str, Any]) -> None:
     apply_overrides(table, others, domain.default_split, dict(domain.default_models))
 
 
-def editable_study(table: Mapping[str, Any], plan: Plan) -> str:
-    """What the user gave and what was inferred, as TOML. All else is left to the defaults."""
+def editable_study(table: Mapping[str, Any], plan: Plan, folder: Path) -> str:
+    """What the user gave and what was inferred, as a file in `folder`. The rest are defaults."""
     inferred = {
         one.name: one.spec.model_dump(mode="json", exclude_defaults=True, exclude_none=True)
         for one in plan.data
@@ -132,7 +133,8 @@ def editable_study(table: Mapping[str, Any], plan: Plan) -> str:
         inferred[name] = {"kind": plan.domain_name} | data
     models = table.get("models") or plan.domain.default_models
     name = f"{plan.study['name'][:70]}-edited"
-    text = tomli_w.dumps({**table, "name": name, "data": _unnamed(inferred), "models": models})
+    study = {**table, "name": name, "data": _unnamed(inferred), "models": models}
+    text = tomli_w.dumps(relative_to(study, folder))
     return f"# A column that [data.types] does not list was read as a number.\n{text}"
 
 

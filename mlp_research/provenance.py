@@ -103,7 +103,8 @@ def _task_info(task: Task, plan: Plan, names: Mapping[str, str]) -> TaskInfo:
             )
             for source in problem.sources
         ],
-        notes=list(problem.notes),
+        notes=[*problem.notes, *problem.remarks],
+        remarks=list(problem.remarks),
     )
 
 

@@ -1,10 +1,9 @@
 """Running a stored study again from nothing, and saying how the results differ."""
 
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,6 +15,7 @@ from mlp_research.provenance import make_manifest
 from mlp_research.runner import compute
 from mlp_research.store.folder import differences, open_results
 from mlp_research.store.results import PLACE, Results
+from mlp_research.study.paths import relocated_study
 from mlp_research.terminal import Terminal
 
 _NAMING = [*PLACE, "metric", "trial", "row"]
@@ -48,8 +48,8 @@ def rerun(
     stored = Results(folder, open_results(folder).manifest.model_copy(update={"checksums": {}}))
     if not trust_code:
         _refuse_code(stored)
-    old, near = stored.manifest, [*filter(None, [data]), folder, *folder.resolve().parents[:2]]
-    study = old.study | {k: _relocated(old.study[k], [*near, Path()]) for k in ("data", "models")}
+    old = stored.manifest
+    study = relocated_study(old.study, folder, data)
     try:
         # What was trained on the CPU is repeated there, and on a GPU if there is one.
         plan = make_plan(study | {"device": "cpu" if old.device == "cpu" else "auto"}, Path())
@@ -77,23 +77,6 @@ def _refuse_code(stored: Results) -> None:
                 f"models.{name}, which can do anything that you can. If you trust it, give "
                 "--trust-code, or trust_code=True in Python."
             )
-
-
-def _relocated(value: Any, places: Sequence[Path]) -> Any:
-    """With each absolute path that leads nowhere looked for, by its ending, in `places`."""
-    if isinstance(value, dict):
-        return {key: _relocated(item, places) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_relocated(item, places) for item in value]
-    if not isinstance(value, str):
-        return value
-    name, mark, function = value.partition(".py:")
-    path = Path(name + ".py" * bool(mark))
-    if not path.is_absolute() or path.exists():
-        return value
-    endings = (Path(*path.parts[start:]) for start in range(1, len(path.parts)))
-    found = next((p / end for end in endings for p in places if (p / end).exists()), path)
-    return str(found.resolve()) + f":{function}" * bool(mark)
 
 
 def _compare(old: Results, new: Results) -> Iterator[str]:

@@ -19,6 +19,7 @@ from mlp_research.store.manifest import Manifest
 from mlp_research.store.results import Results
 
 _MAX_TASKS = 4
+_MAX_REMARKS = 40
 _MAX_ROWS = 60
 # In a notebook too, where each line would otherwise become an output of its own.
 _PLAIN: dict[str, Any] = dict.fromkeys(["markup", "emoji", "highlight", "force_jupyter"], False)
@@ -45,11 +46,17 @@ class Terminal:
         said: list[str] = []
         for task in manifest.tasks[:_MAX_TASKS]:
             # What the splits of one problem have in common is said once.
-            notes, said = [] if task.notes == said else task.notes, task.notes
+            own = [note for note in task.notes if note not in task.remarks]
+            notes, said = [] if own == said else own, own
             self.say(task.name, "bold")
             self.say("\n".join(f"  {line}" for line in [*notes, task.split]))
         if len(manifest.tasks) > _MAX_TASKS:
             self.say(f"... and {len(manifest.tasks) - _MAX_TASKS} more tasks.")
+        remarks = list(dict.fromkeys(line for task in manifest.tasks for line in task.remarks))
+        for remark in remarks[:_MAX_REMARKS]:
+            self.say(remark)
+        if len(remarks) > _MAX_REMARKS:
+            self.say(f"... and {len(remarks) - _MAX_REMARKS} more notes, in manifest.json.")
         for finding in manifest.findings or []:
             self.say(f"Audit: {finding}", "yellow")
         for caveat in partial_grids(manifest):

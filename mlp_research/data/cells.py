@@ -1,159 +1,317 @@
-"""What the text in a table's cells means: numbers, dates, labels and gaps."""
+"""What a table's cells mean: numbers, dates, labels and gaps."""
 
 import functools
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+import re
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, field
 from typing import Literal, TypeVar
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
-from mlp_research.data.readers import Table
+from mlp_research.data import dates, gaps, numbers
+from mlp_research.data.table import DecimalMark, Table
 from mlp_research.errors import UserError
-from mlp_research.study.section import Section
 
 T = TypeVar("T")
-DecimalMark = Literal[".", ","]
+Kind = Literal["number", "category", "date"]
 
-_GAPS = ["", "na", "n/a", "n.a.", "nan", "null", "?", "#n/a", "<na>", "nat"]
-# These can be real labels, but never numbers or dates.
-_GAPS_IN_NUMBERS = [
-    *_GAPS, "none", "missing", ".", "-", "--", "---", "\N{EN DASH}", "\N{EM DASH}",
-    "#div/0!", "#value!", "#num!", "inf", "-inf", "infinity", "-infinity",
-]  # fmt: skip
-_SPACES = " '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{RIGHT SINGLE QUOTATION MARK}"
-_NUMBER = {
-    mark: rf"[+-]?(([1-9][0-9]{{0,2}}([{other}{_SPACES}][0-9]{{3}})+|[0-9]+)([{mark}][0-9]*)?"
-    rf"|[{mark}][0-9]+)([eE][+-]?[0-9]+)?"
-    for mark, other in (".,", ",.")
-}
 _DECIMAL = r"-?\d+\.(\d\d?|\d{4,})"  # Which no thousands separator could give.
-_CLOCK = r"(,?[ T]\d{1,2}:\d\d.*)?"
-_MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[A-Za-z]*\.?"
-_YEAR_FIRST = rf"\d{{4}}([-/](0[1-9]|1[0-2])|[-/.]\d\d?[-/.]\d\d?{_CLOCK})"
-_YEAR_LAST = rf"\d\d?[-/.]\d\d?[-/.](\d{{4}}|\d\d){_CLOCK}"
-_NAMED_MONTH = rf"(\d\d?[-. ]+{_MONTH}[-, ]+(\d\d)?|{_MONTH}[- ](\d\d?,? )?\d\d)\d\d{_CLOCK}"
-_DATE = f"({_YEAR_FIRST}|{_YEAR_LAST}|{_NAMED_MONTH})"
-
-
-class Spelling(Section):
-    """The keys of `[data]` that settle what a table's file leaves open."""
-
-    sheet: str | None = None
-    decimal: DecimalMark | None = None
-    day_first: bool | None = None
+_FEW = 10  # So few values are levels, such as "5 mg" and "10 mg", rather than measurements.
+_PART_OF_TIME = (
+    r"(?i)(.*[\W_])?(year|yr|month|mon?|mm|week|day|dd|doy|hour|hr|hh(mm)?|minute|time|date|age)"
+)
 
 
 @dataclass(frozen=True)
 class Cells:
-    """Reads a table's columns as numbers, dates or labels, and refuses to guess.
-
-    `decimal` and `day_first` settle only what the table itself leaves ambiguous.
-    """
+    """Reads a table's columns as numbers, dates or labels, and asks about what is ambiguous."""
 
     table: Table
-    decimal: DecimalMark | None = None
-    day_first: bool | None = None
     offers_types: bool = True  # Whether the study has a `data.types` that messages can suggest.
     survey: "Survey | None" = None  # If the table is only a part of its file.
+    # The columns to which each rule for unusual cells was applied, and the units found in cells.
+    applied: dict[str, dict[str, None]] = field(default_factory=dict)
+    units: dict[str, str] = field(default_factory=dict)
 
-    def kind(self, name: str) -> Literal["number", "date", "category"]:
+    def notes(self) -> list[str]:
+        """What was done so far about anything unusual in the file or its cells."""
+        notes = list(self.table.notes)
+        for rule, names in self.applied.items():
+            listed = ", ".join(list(names)[:6]) + ", ..." * (len(names) > 6)
+            notes.append(rule.replace("{}", listed))
+        return notes
+
+    def note(self, name: str, rule: str) -> None:
+        """`rule` has `{}` where the columns' names belong."""
+        self.applied.setdefault(rule, {})[name] = None
+
+    def kind(self, name: str) -> Kind:
         """What most of a column holds. Reading it as that finds the cells that do not fit."""
         column = self.table.frame[name]
-        if column.dtype.kind in "iufM":
-            return "date" if column.dtype.kind == "M" else "number"
-        if _plain_numbers(column) is not None:
-            return "number"
-        counts = _without_gaps(column).value_counts()
-        texts = counts.index.to_series()
-        if counts.empty:
-            # Marks such as "none" and "-" are labels when they are all there is.
+        if name in self.table.categories:
             return "category"
-        if _mostly(counts, _spelt_as_number(texts, ".") | _spelt_as_number(texts, ",")):
+        if column.dtype.kind == "M" or self._fits_date_format(name):
+            return "date"
+        if column.dtype.kind != "O":
             return "number"
-        return "date" if _mostly(counts, texts.str.fullmatch(_DATE)) else "category"
+        if numbers.plain(column) is not None:
+            return "category" if self._are_codes(name) else "number"
+        counts = self._without_gaps(column).value_counts()
+        if counts.empty:
+            return "category"  # Marks such as "none" and "-" are labels if they are all there is.
+        texts, counts = pd.Series(counts.index), counts.reset_index(drop=True)
+        if _mostly(counts, dates.are_dates(texts)):
+            return "date"
+        are_bare = numbers.are_numbers(texts)
+        if not are_bare.all():
+            digits, units = numbers.split_marks(texts)
+            named = units.drop_duplicates()
+            if len({*map(numbers.unit_key, named)}) > 1 and not all(map(numbers.is_unit, named)):
+                digits = digits.mask(digits.index.isin(units.index), texts)  # As in "12B".
+            are_marked = (numbers.are_numbers(digits) | numbers.are_clocks(texts)) & ~are_bare
+            if are_marked.any():
+                is_number = len(texts) > _FEW and _mostly(counts, are_bare | are_marked)
+                return "number" if is_number else "category"
+        return "number" if _mostly(counts, are_bare) and not self._are_codes(name) else "category"
 
     def numbers(self, name: str) -> pd.Series:
-        """The column as float64, with NaN for gaps and infinities."""
+        """The column as float64, with NaN for gaps and infinities. Times are in hours."""
         column = self.table.frame[name]
+        if column.dtype.kind == "m":
+            self.note(name, "Durations and times of day are in hours: {}.")
+            return (column / pd.Timedelta(hours=1)).astype("float64")
         if column.dtype.kind in "iuf":
             values = column.astype("float64")
         else:
             values = self._parse_numbers(name, column.astype("str").fillna(""))
+        if codes := self._given_codes:
+            values = values.mask(np.isclose(values.to_numpy()[:, None], codes, 1e-7, 0).any(axis=1))
         return values.where(np.isfinite(values))
 
-    def dates(self, name: str) -> pd.Series:
-        """The column as datetimes, in UTC if it has time zones, with NaT for gaps."""
+    def span(self, values: pd.Series) -> gaps.Span | None:
+        """What tells a column's codes of gaps from its values, unless the user has named them."""
+        return gaps.true_span(values) if self.table.spelling.missing is None else None
+
+    def without_codes(self, name: str, values: pd.Series, span: gaps.Span | None) -> pd.Series:
+        if not (codes := gaps.find_codes(values, span)):
+            return values
+        for code in codes:
+            self.note(
+                name,
+                f"{code:.7g} is read as a gap in {{}}, as it lies far from the other values. "
+                "To name the marks of gaps yourself, set data.missing.",
+            )
+        return values.mask(values.isin(codes))
+
+    def measurements(self, name: str) -> pd.Series:
+        """As `numbers`, with NaN also for a code such as -999 that stands out of the column."""
+        values = self.numbers(name)
+        return self.without_codes(name, values, self.span(values))
+
+    def dates(self, name: str, in_utc: bool = False, first_year: int | None = None) -> pd.Series:
+        """The column as datetimes on the local clock, with NaT for gaps.
+
+        A year of two digits is `first_year` or one of the next 99.
+        """
         column = self.table.frame[name]
         if column.dtype.kind == "M":
-            return pd.to_datetime(column, utc=True).dt.tz_localize(None)
+            return (pd.to_datetime(column, utc=True) if in_utc else column).dt.tz_localize(None)
         # Each spelling is parsed once, under the first row that has it.
-        column = column.astype("str").fillna("")
+        column = _as_text(column)
         codes, first = pd.factorize(column)[0], column.drop_duplicates()
-        texts = _without_gaps(first)
-        self._refuse(name, texts, ~texts.str.fullmatch(_DATE), "a date")
-        dates = pd.to_datetime(texts, format="ISO8601", utc=True, errors="coerce")
-        if len(rest := texts[dates.isna()]):
-            day_first = self._is_day_first(name, rest[rest.str.fullmatch(_YEAR_LAST)])
-            other = pd.to_datetime(
-                rest, format="mixed", dayfirst=day_first, utc=True, errors="coerce"
-            )
-            self._refuse(name, rest, other.isna(), "a date")
-            dates = pd.concat([dates.dropna(), other])
-        return dates.dt.tz_localize(None).reindex(first.index).iloc[codes].set_axis(column.index)
+        parsed = self._parse_dates(name, self._without_gaps(first), in_utc, first_year)
+        return parsed.reindex(first.index).iloc[codes].set_axis(column.index)
 
-    def labels(self, name: str) -> pd.Series:
-        """The column as text, with NaN for gaps. 3 and 3.0 are the same label."""
+    def labels(self, name: str, known: Collection[str] | None = None) -> pd.Series:
+        """The column as text, with NaN for gaps. 3 and 3.0 are the same label.
+
+        A word such as NA is a label if it is `known` as one, or else if the source says so.
+        """
         codes, distinct = pd.factorize(self.table.frame[name], use_na_sentinel=False)
-        texts = pd.Series(distinct).astype("str").str.replace(r"^(-?\d+)\.0$", r"\1", regex=True)
-        return texts.mask(texts.str.lower().isin(_GAPS)).take(codes).reset_index(drop=True)
-
-    def _parse_numbers(self, name: str, column: pd.Series) -> pd.Series:
-        plain = _plain_numbers(column)
-        presumed = "," if self.table.has_semicolons else "."
-        if plain is not None and (self.decimal_mark or presumed) == ".":
-            return plain
-        texts = _without_gaps(column)
-        fits = {mark: _spelt_as_number(texts, mark) for mark in _NUMBER}
-        mark = max(fits, key=lambda mark: fits[mark].sum())
-        self._refuse(name, texts, ~fits[mark], "a number")
-        if all(fit.all() for fit in fits.values()) and (unsure := texts.str.contains("[.,]")).any():
-            if self.decimal_mark is None:
-                raise UserError(
-                    f"{self._place(name, texts[unsure])} could have a decimal mark or a thousands "
-                    'separator. Name the decimal mark: data.decimal = "." or ",".'
-                )
-            mark = self.decimal_mark
-        digits = _bare(texts).str.replace(f"[^0-9eE+{mark}-]", "", regex=True)
-        return _to_float(digits.str.replace(",", ".")).reindex(column.index)
+        texts = _as_text(pd.Series(distinct))
+        if self.table.spelling.missing is not None:
+            is_gap = texts.str.lower().isin(["", *self._given_words])
+            is_gap |= pd.to_numeric(texts, errors="coerce").isin(self._given_codes)
+        elif known is None and name in self.table.texts:
+            is_gap = texts == ""
+        else:
+            is_gap = texts.str.lower().isin(gaps.WORDS) & ~texts.isin(list(known or ()))
+        return texts.mask(is_gap).take(codes).reset_index(drop=True)
 
     @functools.cached_property
     def decimal_mark(self) -> DecimalMark | None:
-        """The mark that the file's unambiguous numbers use, else the one that was given."""
+        """The mark that was given, else the one that the file's unambiguous numbers use."""
+        spelling = self.table.spelling
+        if spelling.decimal and spelling.is_binding:
+            return spelling.decimal
+        shown = self.shown_decimal_mark()
+        if (
+            shown is None
+            and self.survey
+            and any(c.str.contains(r"\d[.,]\d").any() for c in self._texts)
+        ):
+            shown = self.survey.decimal_mark
+        return shown or spelling.decimal
+
+    def shown_decimal_mark(self) -> DecimalMark | None:
         n_rows = max(20, 100_000 // self.table.frame.shape[1])
-        columns = [c for _, c in self.table.frame.items() if c.dtype.kind == "O"]
-        texts = pd.concat([pd.Series([], dtype="str"), *(c.head(n_rows) for c in columns)])
+        heads = [pd.Series([], dtype="str"), *(column.head(n_rows) for column in self._texts)]
+        texts = pd.concat(heads, ignore_index=True)
         texts = texts[texts.str.contains("[.,]")]
         if not texts.str.contains(",", regex=False).any() and (texts.str.fullmatch(_DECIMAL)).any():
             return "."  # The usual case, at a fraction of the cost.
-        point, comma = _spelt_as_number(texts, "."), _spelt_as_number(texts, ",")
+        point, comma = numbers.fits(numbers.split_marks(texts)[0]).values()
         n_point, n_comma = (point & ~comma).sum(), (comma & ~point).sum()
-        if n_point != n_comma:
-            return "." if n_point > n_comma else ","
-        is_wanted = self.survey and any(c.str.contains(r"\d[.,]\d").any() for c in columns)
-        return (self.survey.decimal_mark if self.survey and is_wanted else None) or self.decimal
+        return None if n_point == n_comma else "." if n_point > n_comma else ","
 
     def day_order(self, name: str) -> bool | None:
         """Whether a column's dates have the day first, if any of them shows it."""
-        if self.table.frame[name].dtype.kind == "M":
+        if self.table.frame[name].dtype.kind != "O":
             return None
-        texts = self.table.frame[name].drop_duplicates().astype("str").fillna("")
-        first, second = _leading_numbers(texts[texts.str.fullmatch(_YEAR_LAST)])
+        _, first, second = dates.numbered(self.table.frame[name].drop_duplicates())
         return True if (first > 12).any() else False if (second > 12).any() else None
 
+    def place(self, name: str, texts: pd.Series) -> str:
+        """For a message, where the first of some cells of a column stands."""
+        row = self.table.first_row + texts.index[0] + 1
+        return f"{self.table.origin}, column {name!r}, data row {row}: {texts.iloc[0]!r}"
+
+    @property
+    def _texts(self) -> list[pd.Series]:
+        return [column for _, column in self.table.frame.items() if column.dtype.kind == "O"]
+
+    @functools.cached_property
+    def _given_words(self) -> list[str]:
+        return [str(mark).strip().lower() for mark in self.table.spelling.missing or []]
+
+    @functools.cached_property
+    def _given_codes(self) -> list[float]:
+        codes = pd.to_numeric(pd.Series(self._given_words, dtype="str"), errors="coerce")
+        return codes.dropna().tolist()
+
+    def _without_gaps(self, column: pd.Series) -> pd.Series:
+        return column[~column.str.lower().isin([*gaps.WORDS_IN_NUMBERS, *self._given_words])]
+
+    def _are_codes(self, name: str) -> bool:
+        """Whether a column of digits holds labels, as postal codes are."""
+        column, is_text = self.table.frame[name], name in self.table.texts
+        top = self._without_gaps(column.head(100))
+        if re.fullmatch(_PART_OF_TIME, name) or not top.str.isdigit().all():
+            return False
+        if not is_text and not column[column.str.startswith("0")].str.len().max() > 1:
+            return False
+        texts = self._without_gaps(column.drop_duplicates())
+        if texts.empty or not texts.str.isdigit().all():
+            return False
+        is_level = len(texts) <= _FEW or texts.str.len().nunique() == 1
+        return bool(texts.str.fullmatch(r"0\d+").any() or is_level)
+
+    def _parse_numbers(self, name: str, column: pd.Series) -> pd.Series:
+        plain = numbers.plain(column)
+        presumed = "," if self.table.has_semicolons else "."
+        if plain is not None and (self.decimal_mark or presumed) == ".":
+            return plain
+        written = texts = self._without_gaps(column).replace({"True": "1", "False": "0"})
+        fits = numbers.fits(texts)
+        is_marked = not any(fit.all() for fit in fits.values())
+        if is_marked:
+            if (are_clocks := numbers.are_clocks(texts)).mean() > 0.5:
+                self._refuse(name, texts, ~are_clocks, "a time")
+                self.note(name, "Durations and times of day are in hours: {}.")
+                return numbers.hours(texts).reindex(column.index)
+            texts, units = numbers.split_marks(texts)
+            self._keep_unit(name, units, written)
+            fits = numbers.fits(texts)
+        values = numbers.parse(texts, self._mark(name, written, fits))
+        if is_marked and written.str.contains("^[<>≤≥]").any():
+            self.note(
+                name,
+                "In {}, a value below a limit (<x) is read as half of it, and one above (>x) as x.",
+            )
+            values = values.mask(written.str.contains("^[<≤]") & (values > 0), values / 2)
+        return values.reindex(column.index)
+
+    def _mark(self, name: str, texts: pd.Series, fits: dict[str, pd.Series]) -> str:
+        spelling = self.table.spelling
+        if spelling.decimal and spelling.is_binding:
+            expected = f'a number with data.decimal = "{spelling.decimal}"'
+            self._refuse(name, texts, ~fits[spelling.decimal], expected)
+            return spelling.decimal
+        mark = max(fits, key=lambda mark: fits[mark].sum())
+        self._refuse(name, texts, ~fits[mark], "a number")
+        if (
+            all(fit.all() for fit in fits.values())
+            and (unsure := texts.str.contains(r"\d[.,]\d")).any()
+        ):
+            if self.decimal_mark is None:
+                raise UserError(
+                    f"{self.place(name, texts[unsure])} could have a decimal mark or a thousands "
+                    'separator. Name the decimal mark: data.decimal = "." or ",".'
+                )
+            return self.decimal_mark
+        return mark
+
+    def _keep_unit(self, name: str, units: pd.Series, written: pd.Series) -> None:
+        """Refuse a second unit. A column with few units among bare numbers has stray words."""
+        for row, unit in units.drop_duplicates().items():
+            if (
+                name not in self.units
+                and len(units) < len(written) / 2
+                and not numbers.is_unit(unit)
+            ):
+                self._refuse(name, written, written.index.to_series() == row, "a number")
+            if numbers.unit_key(unit) != numbers.unit_key(self.units.setdefault(name, unit)):
+                raise UserError(
+                    f"{self.place(name, written[[row]])} is not in {self.units[name]}, as the "
+                    "column's other values are. Give all of them in one unit."
+                )
+            self.note(f"{name} ({self.units[name]})", "Read as numbers without their units: {}.")
+
+    def _fits_date_format(self, name: str) -> bool:
+        if not (spelling := self.table.spelling.date_format):
+            return False
+        top = self._without_gaps(_as_text(self.table.frame[name].head(1000)))
+        # Digits alone fit a format such as "%Y%m%d" only at its full width.
+        is_short = top.str.isdigit() & (top.str.len() < len(spelling.replace("%Y", "YYYY")))
+        return bool((dates.parse(top, spelling).notna() & ~is_short).mean() > 0.9)
+
+    def _parse_dates(
+        self, name: str, texts: pd.Series, in_utc: bool, first_year: int | None
+    ) -> pd.Series:
+        spelling, parts = self.table.spelling, []
+        if not in_utc:
+            texts = dates.without_zone(texts)
+        if given := spelling.date_format:
+            local = given if in_utc else re.sub(" ?%[zZ]|Z$", "", given)
+            parts.append(dates.parse_given(texts, local, first_year).dropna())
+            texts = texts.drop(parts[0].index)
+        are_dates = dates.are_dates(texts)
+        parts.append(dates.parse(texts[are_dates], "ISO8601").dropna())
+        texts = texts.drop(parts[-1].index)
+        if given and spelling.is_binding:
+            self._refuse(name, texts, texts.notna(), f'a date with data.date_format = "{given}"')
+        self._refuse(name, texts, ~are_dates[texts.index], "a date")
+        if len(texts):
+            if first_year is None and dates.are_doubtful(years := dates.short_years(texts)):
+                raise UserError(
+                    f"{self.place(name, texts[years.index])} has a year of two digits, which "
+                    "leaves its date in doubt. Write years of four digits, or set "
+                    'data.date_format, such as "%d/%m/%y": the years are then taken to span as '
+                    "short a time as they can."
+                )
+            full = dates.with_full_years(texts, first_year)
+            parts.append(dates.parse(full, "mixed", self._is_day_first(name, texts)))
+            self._refuse(name, texts, parts[-1].isna(), "a date")
+        return pd.concat([part for part in parts if len(part)] or parts[-1:])
+
     def _is_day_first(self, name: str, texts: pd.Series) -> bool:
-        first, second = _leading_numbers(texts)
+        spelling = self.table.spelling
+        texts, first, second = dates.numbered(texts)
+        if spelling.day_first is not None and spelling.is_binding:
+            expected = f"a date with data.day_first = {str(spelling.day_first).lower()}"
+            self._refuse(name, texts, (second if spelling.day_first else first) > 12, expected)
+            return spelling.day_first
         if (first > 12).any():
             self._refuse(name, texts, second > 12, "a day-first date like the others")
             return True
@@ -161,26 +319,27 @@ class Cells:
             return False
         if self.survey and (shown := self.survey.day_order(name)) is not None:
             return shown
-        if self.day_first is not None:
-            return self.day_first
+        if spelling.day_first is not None:
+            return spelling.day_first
         if texts.str.contains(r"^\d+\.").all():
             return True  # Dotted dates put the day first wherever they are used.
         raise UserError(
-            f"{self._place(name, texts[first != second])} could have the day or the month first. "
+            f"{self.place(name, texts[first != second])} could have the day or the month first. "
             "Set data.day_first = true or false, or write dates as YYYY-MM-DD."
         )
 
-    def _refuse(self, name: str, texts: pd.Series, wrong: pd.Series, expected: str) -> None:
+    def _refuse(
+        self, name: str, texts: pd.Series, wrong: pd.Series | np.ndarray, expected: str
+    ) -> None:
         if wrong.any():
-            retype = f'; if the column holds labels, set data.types = {{ "{name}" = "category" }}'
-            raise UserError(
-                f"{self._place(name, texts[wrong])} is not {expected}. "
-                f"Correct or empty the cell{retype if self.offers_types else ''}."
+            keys = (
+                "; if it marks a gap, list it in data.missing; if the column holds labels, set "
+                f'data.types = {{ "{name}" = "category" }}'
             )
-
-    def _place(self, name: str, texts: pd.Series) -> str:
-        row = self.table.first_row + texts.index[0] + 1
-        return f"{self.table.origin}, column {name!r}, data row {row}: {texts.iloc[0]!r}"
+            raise UserError(
+                f"{self.place(name, texts[wrong])} is not {expected}. "
+                f"Correct or empty the cell{keys * self.offers_types}."
+            )
 
 
 class Survey:
@@ -192,49 +351,21 @@ class Survey:
 
     @functools.cached_property
     def decimal_mark(self) -> DecimalMark | None:
-        return self._first(lambda cells: cells.decimal_mark)
+        return self._first(Cells.shown_decimal_mark)
 
     def _first(self, ask: Callable[[Cells], T | None]) -> T | None:
         answers = (ask(Cells(table)) for table in self._parts())
         return next((answer for answer in answers if answer is not None), None)
 
 
-def _leading_numbers(texts: pd.Series) -> np.ndarray:
-    return texts.str.extract(r"^(\d+)\D(\d+)").astype(int).to_numpy().T
-
-
-def _to_float(texts: pd.Series) -> pd.Series:
-    values = pa.array(texts).cast(pa.float64()).to_numpy(zero_copy_only=False)
-    return pd.Series(values, index=texts.index)
-
-
-def _plain_numbers(column: pd.Series) -> pd.Series | None:
-    """The quick way, for a column that holds only `1234.5` and the commonest gaps."""
-    try:
-        return _to_float(column.mask(column.isin(["", "NA"])))
-    except pa.ArrowInvalid:
-        return None
-
-
-def _without_gaps(column: pd.Series) -> pd.Series:
-    return column[~column.str.lower().isin(_GAPS_IN_NUMBERS)]
-
-
-def _bare(texts: pd.Series) -> pd.Series:
-    """Without what a spreadsheet's number format adds: signs of units, and (5) or 5- for -5."""
-    signs = f"[{_SPACES}]?[$€£¥%][{_SPACES}]?"
-    plain = texts.str.replace(signs, "", regex=True).str.replace("\N{MINUS SIGN}", "-")
-    return plain.str.replace(r"^\(([^()]+)\)$|^([^-]+)-$", r"-\1\2", regex=True)
-
-
-def _spelt_as_number(texts: pd.Series, mark: str) -> pd.Series:
-    return _bare(texts).str.fullmatch(_NUMBER[mark])
+def _as_text(column: pd.Series) -> pd.Series:
+    return column.astype("str").fillna("").str.replace(r"^(-?\d+)\.0$", r"\1", regex=True)
 
 
 def _mostly(counts: pd.Series, fits: pd.Series) -> bool:
     """Whether the values that do not fit look like strays, not like labels among labels."""
     n_fit, n_other = counts[fits].sum(), counts[~fits].sum()
     are_few = n_fit >= 19 * n_other or (n_other == 1 and n_fit > 3)
-    # A mark such as "<0.1" may well fill most of a column of measurements.
+    # A mark such as "n.d." may well fill most of a column of measurements.
     are_alike = fits.sum() > 3 * (~fits).sum() and (n_fit >= n_other or fits.sum() >= 10)
     return bool(are_few or are_alike)

@@ -1,93 +1,212 @@
-"""Delimited text: finding its separator and its header, and reading its cells as text."""
+"""Delimited text: finding its separator, and reading its cells as text."""
 
 import csv
 import itertools
+import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
-import pyarrow.parquet
 
-_DELIMITERS = "\t;,|"
-SAMPLE_LINES = 200
+from mlp_research.data.frames import tidy
+from mlp_research.data.header import SAMPLE_ROWS, find_header, is_like_number
+from mlp_research.data.table import Spelling, Table
+from mlp_research.data.text import Text, is_compressed, open_bytes
+from mlp_research.errors import UserError
+
+_SPACE = " "
 _BYTES_A_PART = 2**23
 
 
-def header_position(rows: Sequence[Sequence[str]], width: int) -> int:
-    """The first row that is as wide as the table and mostly filled; titles are neither."""
-    filled = [sum(bool(cell.strip()) for cell in row[:width]) * (len(row) >= width) for row in rows]
-    most = max(filled, default=0)
-    return next((i for i, count in enumerate(filled) if count > most / 2), 0)
-
-
-def read_text(path: Path, in_parts: bool) -> Iterator[pd.DataFrame]:
-    with path.open(encoding="utf-8-sig", newline="") as file:
-        lines = list(itertools.islice(file, SAMPLE_LINES))
-    delimiter, width = _find_delimiter(lines)
-    reader = csv.reader(lines, delimiter=delimiter)
-    records = [(row, reader.line_num) for row in reader]
-    if not records:
+def read_delimited(text: Text, spelling: Spelling, in_parts: bool) -> Iterator[Table]:
+    with text.open() as file:
+        lines = list(itertools.islice(file, SAMPLE_ROWS + (spelling.header_row or 0)))
+    n_above = (spelling.header_row or 1) - 1 if spelling.is_binding else 0
+    if not any(line.strip() for line in lines[n_above:]):
         return
-    header, n_lines = records[header_position([row for row, _ in records], width)]
-    if not any(line.strip() for line in lines[n_lines:]):
+    delimiter, width = _find_delimiter(lines[n_above:])
+    rows, ends = _sample(lines[n_above:], delimiter)
+    header = find_header(rows, width, spelling, 0 if spelling.header_row else None)
+    if not header.names:
+        raise UserError(f"{text.path}, line {n_above + 1} is empty. Correct data.header_row.")
+    start, stop = (n_above + [0, *ends][position] for position in (header.start, header.stop))
+    if not any(line.strip() for line in lines[stop:]) and len(lines) < SAMPLE_ROWS:
         return
-    # Some programs end the header, or every row but the header, with a spare delimiter.
-    header = [*header, ""][:width] if not any(header[width:]) else header
-    yield from read_body(path, header, n_lines, delimiter, in_parts)
+    body = _Body(text, delimiter, len(header.names), stop)
+    for cells in body.spaced() if delimiter == _SPACE else body.delimited(in_parts):
+        table = tidy(cells.set_axis(header.names, axis=1), str(text.path), spelling)
+        yield replace(
+            table,
+            has_semicolons=delimiter == ";",
+            units=header.units,
+            preamble="".join(lines[:start]),
+            notes=(*text.notes, *header.notes, *body.notes()),
+        )
 
 
-def read_body(
-    path: Path,
-    header: list[str],
-    n_skipped: int,
-    delimiter: str,
-    in_parts: bool,
-    is_arff: bool = False,
-) -> Iterator[pd.DataFrame]:
-    def judge(row: pyarrow.csv.InvalidRow) -> str:
-        is_comment = is_arff and row.text.startswith("%")
-        return "skip" if is_comment or not row.text.strip(f" {delimiter}") else "error"
-
-    positions = [str(i) for i in range(len(header))]
-    options = (
-        pyarrow.csv.ReadOptions(
-            skip_rows=n_skipped, column_names=positions, block_size=_BYTES_A_PART
-        ),
-        pyarrow.csv.ParseOptions(
-            delimiter=delimiter,
-            quote_char="'" if is_arff else '"',
-            escape_char=is_arff and "\\",
-            newlines_in_values=not is_arff,
-            invalid_row_handler=judge,
-        ),
-        pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(positions, pa.large_string())),
+def _reader(lines: Iterable[str], delimiter: str, strict: bool = False) -> Any:
+    if delimiter == _SPACE:
+        lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
+    return csv.reader(
+        lines, delimiter=delimiter, skipinitialspace=delimiter == _SPACE, strict=strict
     )
-    parts = (
-        pyarrow.csv.open_csv(path, *options) if in_parts else [pyarrow.csv.read_csv(path, *options)]
-    )
-    for cells in parts:
-        frame = cells.to_pandas().set_axis(header, axis=1)
-        if is_arff:
-            # Values may also be in double quotes or follow a space, and comments may hold commas.
-            frame = frame[~frame.iloc[:, 0].str.startswith("%")]
-            frame = frame.apply(lambda column: column.str.strip(" '\""))
-        frame.attrs["delimiter"] = delimiter
-        yield frame
+
+
+def _sample(lines: Sequence[str], delimiter: str) -> tuple[list[list[str]], list[int]]:
+    """The rows, and the number of lines up to the end of each."""
+    reader = _reader(lines, delimiter)
+    records = [([cell.strip() for cell in row], reader.line_num) for row in reader]
+    return [row for row, _ in records], [end for _, end in records]
 
 
 def _find_delimiter(lines: Sequence[str]) -> tuple[str, int]:
     """The delimiter that gives the most rows one width, and that width.
 
-    `csv.Sniffer` is misled by titles and by decimal commas, the two cases that matter here.
+    The sniffers of `csv` and DuckDB are misled by titles, decimal commas and lines of remarks.
     """
-    best, most = (",", 1), 0
-    for delimiter in _DELIMITERS:
-        rows = csv.reader(lines, delimiter=delimiter)
-        widths = Counter(len(row) for row in rows if any(cell.strip() for cell in row))
+    unquoted = re.sub(
+        '"[^"]{0,2000}"|"', lambda quoted: re.sub(r'[\s;,|"]', "", quoted[0]) or "_", "".join(lines)
+    )
+    lines = unquoted.split("\n")
+    found = {}
+    for delimiter in "\t;,| ":
+        rows = [row for row in _reader(lines, delimiter) if any(map(str.strip, row))]
+        widths = Counter(map(len, rows))
         width, count = max(widths.items(), key=lambda item: item[::-1], default=(1, 0))
-        if width > 1 and count > most:
-            best, most = (delimiter, width), count
-    return best
+        found[delimiter] = (count * (width > 1), width, [row for row in rows if len(row) == width])
+    n_spaced, spaced_width, spaced = found.pop(_SPACE)
+    # Values that only spaces part come under a header that is parted likewise.
+    is_spaced = n_spaced > 1 and (spaced_width > 2 or not any(map(is_like_number, spaced[0])))
+    is_spaced = is_spaced and any(map(is_like_number, spaced[-1]))
+    is_decimal = not any(re.search(r"\D,|,\D", ",".join(row)) for row in found[","][2])
+    if is_decimal and (is_spaced or any(found[other][0] for other in "\t;|")):
+        del found[","]
+    best = max(found, key=lambda delimiter: found[delimiter][0])
+    count, width, _ = found[best]
+    if is_spaced and count <= n_spaced / 2:
+        return _SPACE, spaced_width
+    return (best, width) if count else ("\t", 1)
+
+
+@dataclass
+class _Body:
+    """The lines under the header."""
+
+    text: Text
+    delimiter: str
+    width: int
+    n_skipped: int
+    remarks: dict[int, str] = field(default_factory=dict)  # By line.
+
+    def notes(self) -> list[str]:
+        shown = [f"line {n} ({remark[:40]!r})" for n, remark in self.remarks.items()]
+        more = f" and {len(shown) - 2} more" * (len(shown) > 2)
+        return [f"Left out as remarks: {', '.join(shown[:2])}{more}."] * bool(shown)
+
+    def spaced(self) -> Iterator[pd.DataFrame]:
+        yield pd.DataFrame(list(self._rows()), columns=range(self.width), dtype="str")
+
+    def delimited(self, in_parts: bool) -> Iterator[pd.DataFrame]:
+        """Arrow reads the rows. If any is odd, `_rows` goes over the file to judge it."""
+        odd: set[bool] = set()
+
+        def skip(row: pyarrow.csv.InvalidRow) -> str:
+            odd.add(bool(row.text.strip(f" {self.delimiter}")))
+            return "skip"
+
+        positions = list(map(str, range(self.width)))
+        options = (
+            pyarrow.csv.ReadOptions(
+                skip_rows=self.n_skipped,
+                column_names=positions,
+                block_size=_BYTES_A_PART,
+                encoding=self.text.encoding,
+            ),
+            pyarrow.csv.ParseOptions(
+                delimiter=self.delimiter,
+                newlines_in_values=self.text.has_quotes,
+                invalid_row_handler=skip,
+            ),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(positions, pa.large_string())),
+        )
+        path, is_judged = self.text.path, False
+        with open_bytes(path) if is_compressed(path) else pa.OSFile(str(path)) as file:
+            try:
+                read = pyarrow.csv.open_csv if in_parts else pyarrow.csv.read_csv
+                parts = read(file, *options)
+                for part in parts if in_parts else [parts]:
+                    cells = part.to_pandas()
+                    if not is_judged and (any(odd.copy()) or self._has_line_breaks(cells)):
+                        is_judged = True
+                        self._judge()
+                    yield cells
+            except pa.ArrowInvalid:
+                self._judge()
+                raise
+        if not is_judged and any(odd):
+            self._judge()
+
+    def _has_line_breaks(self, cells: pd.DataFrame) -> bool:
+        columns = (column for _, column in cells.items() if self.text.has_quotes)
+        return any(column.str.contains("[\r\n]").any() for column in columns)
+
+    def _judge(self) -> None:
+        """Raise the error for the first line that is neither a row nor a remark."""
+        for _ in self._rows():
+            pass
+
+    def _rows(self) -> Iterator[list[str]]:
+        """The rows of data. Comments, and remarks under the last row, are passed over."""
+        pending: UserError | None = None
+        is_apart = False
+        for line, row in self._records():
+            if not any(map(str.strip, row)):
+                is_apart = True
+            elif len(row) == self.width:
+                if pending and any(map(is_like_number, row)):
+                    raise pending
+                is_apart = is_apart and bool(pending)
+                yield row
+            else:
+                error = UserError(
+                    f"{self.text.path}, line {line} has {len(row)} values where the header has "
+                    f"{self.width}: {self.delimiter.join(row)[:60]!r}. Correct it"
+                    f"{', and write NA for a gap' * (self.delimiter == _SPACE)}."
+                )
+                first = row[0].strip()
+                is_prose = not is_like_number(first) and (is_apart or re.search(r":|^\W", first))
+                is_prose = is_prose or (len(row) == 1 and re.search(" [a-z]{3}", first))
+                if not is_prose and any(map(is_like_number, row)):
+                    raise pending or error
+                if not first.startswith("#"):
+                    pending = pending or error
+                self.remarks[line] = self.delimiter.join(row).strip()
+
+    def _records(self) -> Iterator[tuple[int, list[str]]]:
+        """Each record with its first line, refusing one in which a quote swallows other rows."""
+        with self.text.open() as file:
+            lines: list[str] = []
+            rest = itertools.islice(file, self.n_skipped, None)
+            reader = _reader((lines.append(line) or line for line in rest), self.delimiter, True)  # type: ignore[func-returns-value]
+            while True:
+                lines.clear()
+                line = self.n_skipped + reader.line_num + 1
+                try:
+                    row = next(reader)
+                    counts = {own.count(self.delimiter) for own in lines}
+                    is_stray = len(lines) > 1 and self.width > 2 and counts == {self.width - 1}
+                except StopIteration:
+                    return
+                except csv.Error:  # Text after a closing quote is harmless within one line.
+                    row = next(_reader(lines[:1], self.delimiter))
+                    is_stray = len(lines) > 1 or row[-1].endswith("\n")
+                if is_stray:
+                    raise UserError(
+                        f'{self.text.path}, line {line} opens a quote (") that does not end with '
+                        "its value, and would swallow the rows below. Remove it or double it."
+                    )
+                yield line, row

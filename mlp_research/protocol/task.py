@@ -47,6 +47,7 @@ class Problem(ABC):
     split_in_words = ""  # For a problem whose split is not the one that its method names.
     sources: Sequence[Source]
     notes: Sequence[str]  # What was inferred or left out, for the terminal and the report.
+    remarks: Sequence[str] = ()  # On its data. The terminal gives each once, whatever the task.
     published: Sequence[Published] = ()  # Figures that are known for these very data.
     keeps_validated = False  # If so, the final model is the one that its single test set scored.
     needs_constant = False  # If so, the constant is scored even where the study does not list it.

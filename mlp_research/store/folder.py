@@ -18,6 +18,7 @@ from mlp_research.errors import UnexpectedError, UserError
 from mlp_research.store.integrity import refuse_links
 from mlp_research.store.manifest import FORMAT_VERSION, Manifest
 from mlp_research.store.results import Results
+from mlp_research.study.paths import without_folders
 
 CACHE = "fits.sqlite"
 ERROR_LOG = "error.log"
@@ -96,9 +97,10 @@ def differences(old: Manifest, new: Manifest) -> dict[str, tuple[Any, Any]]:
 
     def facts(manifest: Manifest) -> dict[str, Any]:
         sources = (source for task in manifest.tasks for source in task.sources)
+        settings = flatten(without_folders(manifest.study))
         return (
             {f"the contents of {source.name}": source.sha256 for source in sources}
-            | {key: value for key, value in flatten(manifest.study).items() if not may_change(key)}
+            | {key: value for key, value in settings.items() if not may_change(key)}
             | {f"the version of {name}": number for name, number in manifest.versions.items()}
             | {"the device": manifest.device}
         )

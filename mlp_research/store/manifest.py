@@ -52,6 +52,7 @@ class TaskInfo(BaseModel):
     tuned: str | None = None  # this names another.
     sources: list[SourceInfo]
     notes: list[str]
+    remarks: list[str] = []  # Those of the notes that are on its data, which other tasks share.
     is_truth_table: bool = False
     problem: str  # With `target` and `sources`, it tells what was predicted in any run.
     folds: str  # A hash of the rows of every outer fold.

@@ -1,7 +1,9 @@
 """The MLflow store: where it is, opening it, and serving MLflow's interface to it."""
 
+import contextlib
 import logging
 import os
+import sqlite3
 import sys
 from pathlib import Path
 from typing import Any
@@ -17,6 +19,11 @@ _UNOBTRUSIVE = {
     "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2",
     "MLFLOW_HTTP_REQUEST_TIMEOUT": "30",
+}
+_ARTIFACT_COLUMNS = {
+    "experiments": "artifact_location",
+    "runs": "artifact_uri",
+    "logged_models": "artifact_location",
 }
 
 
@@ -39,6 +46,7 @@ def open_experiment(runs: Path, name: str) -> tuple[Any, str]:
     with filelock.FileLock(runs / ".mlflow.lock"):
         if uri == _sqlite_uri(runs / "mlflow.db") and not (runs / "mlflow.db").exists():
             _create(runs / "mlflow.db")
+        _follow_move(runs)
         client = MlflowClient(uri)
         if experiment := client.get_experiment_by_name(name):
             if experiment.lifecycle_stage != "active":
@@ -70,6 +78,22 @@ def _create(database: Path) -> None:
     draft.replace(database)
 
 
+def _follow_move(runs: Path) -> None:
+    """MLflow stores the absolute places of artifacts, and has no call that changes them."""
+    database, files = runs / "mlflow.db", (runs.resolve() / "mlartifacts").as_uri()
+    if tracking_uri(runs) != _sqlite_uri(database):
+        return
+    with contextlib.closing(sqlite3.connect(database, timeout=30)) as store, store:
+        query = "SELECT DISTINCT artifact_location FROM experiments WHERE artifact_location LIKE ?"
+        for old in {row[0] for row in store.execute(query, ["file:%/mlartifacts"])} - {files}:
+            for table, column in _ARTIFACT_COLUMNS.items():
+                store.execute(
+                    f"UPDATE {table} SET {column} = :new || substr({column}, :length + 1) "
+                    f"WHERE substr({column}, 1, :length) = :old",
+                    {"new": files, "old": old, "length": len(old)},
+                )
+
+
 def _sqlite_uri(database: Path) -> str:
     return "sqlite:///" + database.resolve().as_posix().replace("%", "%25").replace("?", "%3F")
 
@@ -81,6 +105,7 @@ def serve(runs: Path, port: int) -> None:
         raise UserError("MLFLOW_TRACKING_URI names a server. Open that address in a browser.")
     if not os.environ.get("MLFLOW_TRACKING_URI") and not (runs / "mlflow.db").is_file():
         raise UserError(f"{runs} has no mlflow.db. Run a study, or name the folder with --runs.")
+    _follow_move(runs)
     print(f"MLflow is starting on http://127.0.0.1:{port}. Ctrl-C stops it.", flush=True)
     command = [sys.executable, "-m", "mlflow", "server", "--backend-store-uri", uri]
     command += ["--host", "127.0.0.1", "--port", str(port), "--workers", "1"]

@@ -23,6 +23,7 @@ from mlp_research.store.folder import CACHE, flatten, may_change, write_whole
 from mlp_research.store.manifest import Manifest
 from mlp_research.store.mlflow_store import open_experiment
 from mlp_research.store.results import Results
+from mlp_research.study.paths import without_folders
 
 LINKS = "mlflow.json"
 _FOLDER_TAG, _KEY_TAG = "mlp_research.run_id", "mlp_research.key"
@@ -86,7 +87,9 @@ class Tracker:
         parent = self._open("", self._folder.name, None)
         if "" not in self._finished:
             hashes = {f"sha256.{s.name}": s.sha256 for t in manifest.tasks for s in t.sources}
-            settings = {k: v for k, v in flatten(manifest.study).items() if _is_lasting(k)}
+            settings = {
+                k: v for k, v in flatten(without_folders(manifest.study)).items() if _is_lasting(k)
+            }
             self._log(parent, settings | hashes, [])
 
     def _recall(self) -> None:
@@ -124,7 +127,7 @@ class Tracker:
         return key
 
     def _settings(self, model: str) -> dict[str, Any]:
-        table = self._manifest.study["models"][model]
+        table = without_folders(self._manifest.study)["models"][model]
         return flatten(table) | {"trials": self._manifest.budget(model)}
 
     def _close(self, key: str, status: str = "FINISHED") -> None:

@@ -1,5 +1,6 @@
 """Finding and reading study files, and applying `--set` to them."""
 
+import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
@@ -7,6 +8,13 @@ from typing import Any
 
 from mlp_research.builtin import builtin_files
 from mlp_research.errors import UserError, suggest
+
+# A string with a lone backslash: a source, or one that begins or ends as a path does.
+_WINDOWS_PATH = re.compile(
+    r"""(?m)^(?!\s*(?:description|citation))(?:[^"'#\n]|"[^"\\\n]*")*"""
+    r""""((?=[A-Za-z]:|\.|(?<=source = ")|[^"\n]*(?:\.\w{2,8}(?::\w+)?)")"""
+    r'''(?=[^"\n]*?(?<!\\)\\(?!\\|u[0-9a-fA-F]{4}))[^"\n]*)"'''
+)
 
 
 def find_study(study: str | Path) -> Path:
@@ -28,7 +36,15 @@ def find_study(study: str | Path) -> Path:
 def read_study(path: Path) -> dict[str, Any]:
     """The file's tables. Its name is the study's name unless it gives one."""
     try:
-        return {"name": name_from(path)} | tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        text = path.read_text(encoding="utf-8-sig")
+        # "data\new.csv" is valid TOML, but holds a line break.
+        if found := _WINDOWS_PATH.search(text):
+            line, written = text.count("\n", 0, found.start(1)) + 1, found[1]
+            raise UserError(
+                f"{path}, line {line}: between double quotes, a backslash begins an escape. Write "
+                f"the path as \"{written.replace(chr(92), '/')}\" or as '{written}'."
+            )
+        return {"name": name_from(path)} | tomllib.loads(text)
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise UserError(f"{path} is not valid TOML in UTF-8: {error}.") from None
 

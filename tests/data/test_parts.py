@@ -6,7 +6,7 @@ import pytest
 
 import mlp_research
 from mlp_research import UserError
-from mlp_research.data import delimited, readers
+from mlp_research.data import delimited, frames, readers
 
 N = 600
 
@@ -26,7 +26,7 @@ def table():
 def run(table, runs):
     """Trained on a file with decimal points, and dates that have the day first."""
     table.to_csv(runs / "parts.csv", index=False, date_format="%d/%m/%Y")
-    settings = {"models.linear": {}, "tuning.trials": 0}
+    settings = {"models": {"linear": {}}, "tuning.trials": 0}
     return mlp_research.run(
         runs / "parts.csv",
         target="y",
@@ -40,7 +40,7 @@ def run(table, runs):
 @pytest.fixture(autouse=True)
 def small_parts(monkeypatch):
     monkeypatch.setattr(delimited, "_BYTES_A_PART", 2048)
-    monkeypatch.setattr(readers, "_VALUES_A_PART", 400)
+    monkeypatch.setattr(frames, "_VALUES_A_PART", 400)
 
 
 def abroad(table):

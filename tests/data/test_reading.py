@@ -10,6 +10,7 @@ from mlp_research import UserError
 from mlp_research.data.cells import Cells
 from mlp_research.data.columns import describe_column, looks_like_id, read_features
 from mlp_research.data.readers import read_table, table_from_frame
+from mlp_research.data.table import Spelling
 
 CLEAN = """\
 size,town,sold
@@ -20,7 +21,7 @@ size,town,sold
 
 
 def features(path, **options):
-    cells = Cells(read_table(path), **options)
+    cells = Cells(read_table(path, Spelling(**options)))
     frame = read_features(
         cells, [describe_column(cells, c, cells.kind(c)) for c in cells.table.frame]
     )
@@ -28,7 +29,7 @@ def features(path, **options):
 
 
 def column(values, **options):
-    return Cells(table_from_frame(pd.DataFrame({"x": values, "n": 1}), "file"), **options)
+    return Cells(table_from_frame(pd.DataFrame({"x": values, "n": 1}), "file", Spelling(**options)))
 
 
 @pytest.fixture
@@ -90,10 +91,12 @@ def test_other_formats_give_the_same(tmp_path, clean):
         (b"", "no data rows"),
         (b"a,b\n", "no data rows"),
         (b"a,b\n,\n", "no data rows"),
-        (b"a,b\nx,2\ny,3\nTotal,5\n", "row of totals"),
+        (b"a,b\nx,2\ny,3\nTotal,7\n", "row of totals"),
         (b"a,a\n1,2\n", "two columns named 'a'"),
-        (b"a,b\n1,2\n3,4\n5,6,7\n", "Expected 2 columns, got 3"),
-        ("a,b\n1,é\n".encode("latin-1"), "not UTF-8"),
+        (b"a,b\n1,2\n3,4\n5,6,7\n", "line 4 has 3 values where the header has 2"),
+        (b"a,b,c\n1,2,3\nword\n4,5,6\n", "line 3 has 1 values"),
+        (b"a,b,c\nx,2,3\nx,5,6\ny,7\n", "line 4 has 2 values"),
+        (b"a,b\n1,\x81\x8d\n", "data.encoding"),
     ],
 )
 def test_a_bad_file_is_refused(tmp_path, content, message):

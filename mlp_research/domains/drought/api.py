@@ -3,19 +3,22 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from mlp_research.domains.drought.index import Index
+from mlp_research.data.frames import as_pandas
+from mlp_research.domains.drought.index import Index, describe_record
 from mlp_research.domains.drought.months import as_dates
 from mlp_research.domains.drought.records import read_records, with_latitudes
 from mlp_research.domains.drought.spec import Reading
 
+Data: TypeAlias = str | os.PathLike[str] | pd.DataFrame
+
 
 def spei(
-    data: str | os.PathLike[str] | pd.DataFrame,
+    data: Data | list[Data],
     *,
     scales: int | Sequence[int] = (1, 3, 6, 12),
     calibrate_from: int | None = None,
@@ -23,20 +26,22 @@ def spei(
     with_pet: bool = False,
     **options: Any,
 ) -> pd.DataFrame:
-    """SPEI, or SPI with `index="spi"`, from a station file or a DataFrame.
+    """SPEI, or SPI with `index="spi"`, from a station file or a DataFrame, or a list of them.
 
     `options` are the keys of a study's `[data]` that say how to read it: `latitude`, `pet`,
     `columns` and so on. The calibration years are inclusive, and by default all of them.
 
     Gives a row for every month: `station` if there are several, `date`, and `spei_<scale>` for
     each scale. A value is NaN if its window holds a gap or begins before the record.
+    `attrs["notes"]` gives each station's mean annual rain and PET, and what was unusual.
 
         spei(frame, latitude=51.76, scales=[3, 12], calibrate_until=1990)
     """
     given = {key: value for key, value in options.items() if value is not None}
     reading = Reading.parse(given | {"scales": np.ravel(scales).tolist()})
-    source = data if isinstance(data, pd.DataFrame) else Path(data)
-    records = with_latitudes(list(read_records(source, reading)), reading)
+    tables = map(as_pandas, data if isinstance(data, list) else [data])
+    sources = [own if isinstance(own, pd.DataFrame) else Path(own) for own in tables]
+    records = with_latitudes(read_records(sources, reading), reading)
     is_limited = calibrate_from is not None or calibrate_until is not None
     fix = "Calibrate on more years." if is_limited else "Use a longer record."
     frames = []
@@ -52,4 +57,6 @@ def spei(
         if with_pet and reading.index == "spei":
             columns["pet"] = index.evaporation(record)
         frames.append(pd.DataFrame(columns))
-    return pd.concat(frames, ignore_index=True)
+    result = pd.concat(frames, ignore_index=True)
+    result.attrs["notes"] = list(dict.fromkeys(n for r in records for n in describe_record(r)))
+    return result

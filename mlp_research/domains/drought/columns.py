@@ -1,33 +1,33 @@
 """Which column of a station's table is which, and in what unit."""
 
+import itertools
 import re
-import unicodedata
 
-from mlp_research.data.readers import Table
+from mlp_research.data.table import Table
+from mlp_research.domains.drought import units
 from mlp_research.domains.drought.spec import Reading, Role
 from mlp_research.errors import UserError
 
-_TEMPERATURE = "(air)?(t|temp|temperature)"
-# Matched against a column's name without its case, punctuation and unit.
+_TEMPERATURE = "(air)?(t|temp|temperature|t2m)"
+# Matched against a column's name without its case, punctuation and unit. The names of the
+# German weather service begin with "mo" for months, and end in "k" for days.
 _NAMES: dict[Role, str] = {
-    "station": "(station|site|stn)(name|id|code)?",
-    "latitude": "lat|latitude",
-    "date": "date|time|datetime|timestamp|period|yearmonth|yyyymm(dd)?",
+    "station": "(stations?|site|stn)(name|id|code)?|staid",
+    "latitude": "(lat|latitude)(n|north)?",
+    "longitude": "(lon|long|longitude)(e|east)?",
+    "date": "date|(valid)?time|datetime|timestamp|period|yearmonth|yyyymm(dd)?|messdatum(beginn)?",
     "year": "year|yr|yyyy",
-    "month": "month(name)?|mon|mo|mm",
+    "month": "month(name)?|mon|mo|mm|seas",
     "day": "day|dy|dd",
-    "precipitation": "p|pr|pre|pcp|ppt|prcp|prec|precip|precipitation|rain|rainfall|rr",
-    "tmean": f"(mean|avg|average)?{_TEMPERATURE}(mean|avg|ave|average|med)?|tas|tg|tm|tmp|t2m",
-    "tmax": f"max(imum)?{_TEMPERATURE}|{_TEMPERATURE}max(imum)?|tasmax|tx|tmx",
-    "tmin": f"min(imum)?{_TEMPERATURE}|{_TEMPERATURE}min(imum)?|tasmin|tn|tmn",
+    "day_of_year": "doy|dayyear|[yj]day|julian",
+    "precipitation": "p|pr|pre|pcp|ppt|prcp|prec|precip|precipitation|rain|rainfall|rr|tp"
+    "|prectot(corr)?|morr|rsk?",
+    "tmean": f"(mean|avg|average)?{_TEMPERATURE}(mean|avg|ave|average|med)?|tas|tg|tm|tmp|mott|tmk",
+    "tmax": f"max(imum)?{_TEMPERATURE}|{_TEMPERATURE}max(imum)?|tasmax|tx|tmx|motx|txk",
+    "tmin": f"min(imum)?{_TEMPERATURE}|{_TEMPERATURE}min(imum)?|tasmin|tn|tmn|motn|tnk",
 }
-DEPTH_UNITS = {"mm": "mm", "cm": "cm", "m": "m", "in": "in", "inch": "in", "inches": "in"}
-TEMPERATURE_UNITS = {
-    word: name[0].upper()
-    for name in ("celsius", "fahrenheit", "kelvin")
-    for word in (name, name[0], f"deg{name[0]}", f"o{name[0]}")
-}
-_FILLERS = {"deg", "degrees", "total", "sum", "monthly", "daily", "month", "day", "per", "n"}
+WEATHER: tuple[Role, ...] = ("precipitation", "tmax", "tmin", "tmean")
+_FILLERS = {"total", "sum", "monthly", "daily", "month", *units.WORDS}
 
 
 def find_column(table: Table, role: Role, reading: Reading) -> str | None:
@@ -36,6 +36,8 @@ def find_column(table: Table, role: Role, reading: Reading) -> str | None:
         return table.require(reading.columns[role], f"named as the {role}")
     taken = {table.find(name) for name in [*reading.columns.values(), *reading.predictors]}
     found = [c for c in table.frame if c not in taken and re.fullmatch(_NAMES[role], _bare(c))]
+    if [name.casefold() for name in sorted(found)] == ["prectotcorr", "prectotcorr_sum"]:
+        return max(found)  # NASA POWER gives the same rain as a rate and as a total.
     if len(found) > 1 and role not in {"station", "date"}:
         raise UserError(
             f"{table.origin}: both {found[0]!r} and {found[1]!r} could be the {role}. "
@@ -58,19 +60,26 @@ def how_to_name(role: Role) -> str:
     return f'Name it with data.columns = {{ {role} = "NAME" }} or --column {role}=NAME.'
 
 
-def unit_in_name(name: str, units: dict[str, str]) -> str | None:
-    """The last unit that a column's name gives, as in "rain in mm"."""
-    return next((units[word] for word in reversed(_words(name)[1:]) if word in units), None)
+def role_in(text: str) -> Role | None:
+    """The one quantity that a file's name or title speaks of, if it speaks of only one."""
+    said = [word for word in units.words(text) if len(word) > 1]
+    pairs = [first + second for first, second in itertools.pairwise(said)]
+    for phrases in pairs, said:
+        roles = [r for r in WEATHER if any(re.fullmatch(_NAMES[r], phrase) for phrase in phrases)]
+        if roles:
+            return roles[0] if len(roles) == 1 else None
+    return None
 
 
-def _words(name: str) -> list[str]:
-    return re.findall(r"[a-z0-9]+", unicodedata.normalize("NFKC", name).casefold())
+def without_roles(name: str) -> str:
+    """What "oxford_rain" and "Oxford temp" have in common."""
+    kept = (word for word in re.split(r"[\W_]+", name) if not role_in(word))
+    return "_".join(filter(None, kept))
 
 
 def _bare(name: str) -> str:
-    first, *rest = _words(name) or [""]
+    first, *rest = units.words(name) or [""]
     if first == "year" and rest == ["month"]:
         return "yearmonth"
-    dropped = {*_FILLERS, *DEPTH_UNITS, *TEMPERATURE_UNITS}
-    kept = "".join(word for word in rest if word not in dropped)
+    kept = "".join(word for word in rest if word not in _FILLERS)
     return kept if kept and first in {"total", "monthly", "daily"} else first + kept

@@ -7,9 +7,13 @@ from typer import Argument, Option, echo
 
 from mlp_research.errors import UserError
 
+_MAX_NOTES = 40
+
 
 def spei(
-    file: Annotated[Path, Argument(help="Monthly or daily records of one station or many.")],
+    files: Annotated[
+        list[Path], Argument(help="Monthly or daily records. Rain and temperature may be apart.")
+    ],
     output: Annotated[Path, Option("--output", "-o", help="The CSV file to write.")],
     latitude: Annotated[float | None, Option(help="Degrees north, if the file lacks it.")] = None,
     scale: Annotated[
@@ -24,11 +28,19 @@ def spei(
         list[str] | None,
         Option(metavar="ROLE=NAME", help="Name a column, as in precipitation=Niederschlag."),
     ] = None,
-    precipitation_unit: Annotated[str | None, Option(help="mm (default), cm, m or in.")] = None,
-    temperature_unit: Annotated[str | None, Option(help="C (default), F or K.")] = None,
-    missing: Annotated[
-        list[float] | None, Option(metavar="CODE", help="A number that marks a gap, as -999.")
+    precipitation_unit: Annotated[
+        str | None, Option(help="mm (default), 0.1mm, in, mm/day and so on.")
     ] = None,
+    temperature_unit: Annotated[str | None, Option(help="C (default), 0.1C, F or K.")] = None,
+    missing: Annotated[
+        list[str] | None, Option(metavar="CODE", help="What marks a gap, such as -999.")
+    ] = None,
+    missing_days: Annotated[
+        int | None, Option(help="How many days a month's total may lack; 3 if not given.")
+    ] = None,
+    header_row: Annotated[int | None, Option(help="The header's row, if in doubt.")] = None,
+    encoding: Annotated[str | None, Option(help="The text's encoding, if in doubt.")] = None,
+    date_format: Annotated[str | None, Option(help="As %d/%m/%y, if in doubt.")] = None,
     sheet: Annotated[str | None, Option(help="Which sheet of a workbook.")] = None,
     decimal: Annotated[str | None, Option(help="The decimal mark, if in doubt.")] = None,
     day_first: Annotated[
@@ -39,13 +51,13 @@ def spei(
     from mlp_research.domains.drought import api
     from mlp_research.store.spreadsheet import write_csv
 
-    if output.resolve() == file.resolve():
+    if output.resolve() in [file.resolve() for file in files]:
         raise UserError(f"{output} is the input file. Write the index to another.")
     for text in column or []:
         if "=" not in text:
             raise UserError(f"--column {text}: write ROLE=NAME, such as precipitation=rain.")
     frame = api.spei(
-        file,
+        list(files),
         scales=scale or (1, 3, 6, 12),
         calibrate_from=calibrate_from,
         calibrate_until=calibrate_until,
@@ -57,11 +69,17 @@ def spei(
         precipitation_unit=precipitation_unit,
         temperature_unit=temperature_unit and temperature_unit.upper(),
         missing=missing,
+        missing_days=missing_days,
+        header_row=header_row,
+        encoding=encoding,
+        date_format=date_format,
         sheet=sheet,
         decimal=decimal,
         day_first=day_first,
     )
+    notes = frame.attrs.pop("notes")
     write_csv(frame, output)
+    echo("\n".join([*notes[:_MAX_NOTES], *["..."] * (len(notes) > _MAX_NOTES)]))
     echo(f"Wrote {len(frame):,} months to {output}")
 
 

@@ -56,8 +56,8 @@ class DroughtDomain(Domain):
             }
         )
         predictors = read_predictors(shared[0].path, spec) if shared else None
-        read = [(s, record) for s in sources for record in read_records(s.path, spec, predictors)]
-        records = with_latitudes([record for _, record in read], spec)
+        paths = [source.path for source in sources]
+        records = with_latitudes(read_records(paths, spec, predictors), spec)
         for record in records:
             for name in spec.predictors:
                 if record.values[PREDICTOR + name].isna().all():
@@ -66,8 +66,10 @@ class DroughtDomain(Domain):
                         "Check its dates, or remove it from data.predictors."
                     )
         return spec, [
-            DroughtProblem(record, spec, scale, lead, [source, *shared])
-            for (source, _), record in zip(read, records, strict=True)
+            DroughtProblem(
+                record, spec, scale, lead, [*(sources[i] for i in record.sources), *shared]
+            )
+            for record in records
             for scale in spec.scales
             for lead in spec.leads
         ]

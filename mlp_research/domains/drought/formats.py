@@ -1,78 +1,121 @@
-"""The layouts of station files that the common table reader does not know."""
+"""Station files as weather services lay them out, brought to a row for each day or month."""
 
-import io
+import calendar
+import itertools
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
-from mlp_research.data.readers import MAX_BYTES, Table, read_table, table_from_frame
+from mlp_research.data.header import SAMPLE_ROWS
+from mlp_research.data.readers import is_text, read_table, reading, table_from_frame
+from mlp_research.data.table import Spelling, Table
+from mlp_research.data.text import Text, is_compressed
+from mlp_research.domains.drought.columns import find_column, role_in
+from mlp_research.domains.drought.spec import Reading
 from mlp_research.errors import UserError
 
 _MET_OFFICE_HEADER = re.compile(r"^\s*(yyyy\s+mm\s.*)\n\s*degC.*\n", re.MULTILINE | re.IGNORECASE)
-# A header of names that only spaces part, as R's `write.table` and fixed-width files have it.
-_SPACED_HEADER = re.compile(
-    r'^(?=[^,;|\t\n]*$)(?=.*\b(year|yyyy|date)\b).*\S +\S.*\n(?= *"?\d[^,;|\t\n]*$)',
-    re.MULTILINE | re.IGNORECASE,
+# NOAA's climate indices. Their wide gaps, such as -999.9, touch the value before.
+_YEAR_OF_MONTHS = re.compile(r"^ *\d{4}(?:[ -]+\d*\.\d+){12} *$", re.MULTILINE)
+_MONTHS = list(calendar.month_abbr)[1:]
+_SERIES = r"(?i)parameter|element|variable"
+_LATITUDE = (
+    r"(?i)\blat(?:itude)?\b\W{0,3}?\s*(-?\d+[.,]?\d*)(?![\d.,:'°]\d| ?° ?\d)(?: ?°? ?([NS])\b)?"
 )
-_USUAL_UNIT = r"(?i)[(\[]?(mm|(°|º|deg ?)?c|-|)[)\]]?"
-_HEAD_BYTES = 4096
 
 
-def read_station_file(path: Path, sheet: str | None) -> tuple[Table, str]:
+def read_station_file(path: Path, spelling: Spelling) -> tuple[Table, str]:
     """The file's table, and the station's name as far as the file's own name gives it."""
-    is_text = path.suffix.lower() not in {".xlsx", ".xlsm", ".parquet", ".pq"}
-    if is_text and path.is_file() and path.stat().st_size <= MAX_BYTES:
-        # Only numbers and plain names are taken from these layouts, so no byte can mislead.
-        with path.open(encoding="utf-8-sig", errors="replace") as file:
-            head = file.read(_HEAD_BYTES)
-            if header := _MET_OFFICE_HEADER.search(head):
-                table = _met_office(header, head + file.read(), path)
-                return table, path.stem.removesuffix("data") or path.stem
-            if header := _SPACED_HEADER.search(head):
-                return _spaced(head[header.start() :] + file.read(), path), path.stem
-    return read_table(path, sheet), path.stem
+    name = (path.with_suffix("") if is_compressed(path) else path).stem
+    with reading(path):
+        if is_text(path) and spelling.header_row is None:
+            with Text.of(path, spelling).open() as file:
+                head = "".join(itertools.islice(file, SAMPLE_ROWS))
+                if header := _MET_OFFICE_HEADER.search(head):
+                    table = _met_office(header, head + file.read(), path, spelling)
+                    return table, name.removesuffix("data") or name
+                if len(_YEAR_OF_MONTHS.findall(head)) > 2:
+                    return _years_of_months(head + file.read(), path, spelling), name
+    return read_table(path, spelling), name
 
 
-def without_units_row(table: Table) -> Table:
-    """Without a row under the header that only confirms mm and °C."""
-    first = table.frame.iloc[0].astype("str").fillna("")
-    if len(table.frame) == 1 or not first.str.fullmatch(_USUAL_UNIT).all():
+def with_a_row_a_month(table: Table, reading: Reading, otherwise: str) -> Table:
+    """A table that has a column for each month in long form, and any other as it is.
+
+    Its values take their name from a column of parameters, or else are called `otherwise`.
+    """
+    spellings = (
+        _MONTHS,
+        list(calendar.month_name)[1:],
+        range(1, 13),
+        (f"{m:02}" for m in range(1, 13)),
+    )
+    found = ([table.find(str(month)) for month in months] for months in spellings)
+    if not (months := next(filter(all, found), None)):
         return table
-    return replace(table, frame=table.frame[1:].reset_index(drop=True))
+    frame = table.frame.rename(
+        columns={"unnamed 1": "year"} if not find_column(table, "year", reading) else {}
+    )
+    series = next((name for name in frame if re.fullmatch(_SERIES, name)), None)
+    roles = (
+        find_column(replace(table, frame=frame), role, reading)
+        for role in ("year", "station", "latitude", "longitude")
+    )
+    keys = list(filter(None, roles))
+    frame = frame[[*keys, *filter(None, [series]), *months]]
+    frame = frame.rename(columns={name: number for number, name in enumerate(months, 1)})
+    long = frame.melt([*keys, *filter(None, [series])], var_name="month", value_name=otherwise)
+    if series and not long.duplicated([*keys, "month", series]).any():
+        long = long.pivot(index=[*keys, "month"], columns=series, values=otherwise).reset_index()
+    unit = {otherwise: table.units.get(str(months[0]), "")}
+    tidy = table_from_frame(long, table.origin).frame
+    return replace(table, frame=tidy, units=unit, texts=frozenset(), categories=frozenset())
 
 
-def _met_office(header: re.Match[str], text: str, path: Path) -> Table:
+def quantity_of(table: Table, name: str) -> str:
+    """What a table of months holds, going by its file's name or title. It is rain by default."""
+    return role_in(name) or role_in(table.preamble) or "precipitation"
+
+
+def stated_latitude(preamble: str) -> float | None:
+    """A station that has moved lists each of its sites, the present one last."""
+    if not (found := re.findall(_LATITUDE, preamble)):
+        return None
+    degrees, side = found[-1]
+    latitude = float(degrees.replace(",", ".")) * (-1 if side.upper() == "S" else 1)
+    return latitude if abs(latitude) <= 90 else None
+
+
+def _met_office(header: re.Match[str], text: str, path: Path, spelling: Spelling) -> Table:
     """The UK Met Office's historic station data. Estimated and provisional values are kept."""
-    names = header[1].lower().split()
     # Sunshine comes last, and is the one column that some lines leave out.
-    names = [name for name in names if name != "sun"]
-    rows = []
-    for line in text[header.end() :].splitlines():
-        cells = re.sub(r"[*#$]", " ", line).split()
-        if not cells or not cells[0][0].isdigit():
-            continue  # A remark, such as "Site closed".
-        if len(cells) < len(names):
-            raise UserError(
-                f"{path}: the line {line.strip()!r} has too few values. Write --- for a gap."
-            )
-        rows.append(cells[: len(names)])
-    frame = pd.DataFrame(rows, columns=names)
-    # A station that has moved lists each of its sites, the present one last.
-    if sites := re.findall(r"(?i)\bLat\s+(-?\d+\.?\d*)", text[: header.start()]):
-        frame["latitude"] = float(sites[-1])
-    return table_from_frame(frame, str(path))
+    names = [name for name in header[1].lower().split() if name != "sun"]
+    lines = (re.sub(r"[*#$]", " ", line).split() for line in text[header.end() :].splitlines())
+    # Any other line is a remark, such as "Site closed".
+    rows = [cells for cells in lines if cells and cells[0][0].isdigit()]
+    return _table(rows, names, text[: header.start()], path, spelling)
 
 
-def _spaced(text: str, path: Path) -> Table:
-    try:
-        frame = pd.read_csv(io.StringIO(text), sep=r"\s+", dtype="str", keep_default_na=False)
-    except pd.errors.ParserError as error:
-        raise UserError(f"{path} cannot be read: {error}".strip() + ". Correct it.") from None
-    # With spaces between values, nothing shows which of them a short row lacks.
-    if (short := frame.iloc[:, -1].fillna("") == "").any():
+def _years_of_months(text: str, path: Path, spelling: Spelling) -> Table:
+    lines = list(re.finditer(r"(?m)^ *\d{4}[ -]+(?!\d{4} *$)(?:[-.\d]|NA).*", text))
+    rows = [re.findall(r"-?[^\s-]+|-+", line[0]) for line in lines]
+    rows[-1] += [""] * 12  # The present year may end early.
+    # The Physical Sciences Laboratory gives the mark of a gap on a line of its own below.
+    if gap := re.match(r"\s*(-?[\d.]+) *$", text[lines[-1].end() :], re.MULTILINE):
+        mark = pd.to_numeric(gap[1], errors="coerce")
+        rows = [["" if pd.to_numeric(c, errors="coerce") == mark else c for c in r] for r in rows]
+    return _table(rows, ["year", *_MONTHS], text[: lines[0].start()], path, spelling)
+
+
+def _table(
+    rows: Sequence[Sequence[str]], names: list[str], preamble: str, path: Path, spelling: Spelling
+) -> Table:
+    for row in (row for row in rows if len(row) < len(names)):
         raise UserError(
-            f"{path}, data row {short.argmax() + 1} has too few values. Write NA for a gap."
+            f"{path}: the line {' '.join(row)!r} has too few values. Write --- for a gap."
         )
-    return table_from_frame(frame.reset_index(drop=True), str(path))
+    frame = pd.DataFrame([row[: len(names)] for row in rows], columns=names)
+    return replace(table_from_frame(frame, str(path), spelling), preamble=preamble)

@@ -11,7 +11,7 @@ from mlp_research.analysis.metrics import Array
 from mlp_research.domains.drought import pet
 from mlp_research.domains.drought.distributions import Gamma, LogLogistic
 from mlp_research.domains.drought.months import as_text
-from mlp_research.domains.drought.records import Record
+from mlp_research.domains.drought.records import PREDICTOR, Record
 from mlp_research.domains.drought.spec import IndexName
 from mlp_research.errors import UserError
 
@@ -40,10 +40,7 @@ class Index:
                 f"period ({span}) has {n_years} years without a gap for some calendar month. It "
                 f"needs at least {MIN_YEARS}, and 30 are usual. {fix}"
             )
-        heat = None
-        if "tmean" in values:
-            temperatures = by_calendar_month(values["tmean"].to_numpy(), months, period)
-            heat = pet.heat_index(np.nanmean(temperatures, axis=0))
+        heat = _heat_index(record, period)
         water = values["precipitation"].to_numpy() - _evaporation(record, heat)
         sample = by_calendar_month(running_sum(water, scale), months, period)
         return cls(scale, heat, (LogLogistic if name == "spei" else Gamma).fit(sample))
@@ -61,6 +58,33 @@ class Index:
 
     def series(self, record: Record) -> Array:
         return self.standardise(running_sum(self.water(record), self.scale), record.months)
+
+
+def describe_record(record: Record) -> list[str]:
+    """How it was read, and its climate, by which a reader can tell a wrong unit."""
+    values = record.values
+    evaporation = _evaporation(record, _heat_index(record, np.ones(len(values), bool)))
+    water = values[["precipitation"]].assign(pet=evaporation)
+    rain, demand = water.groupby(record.months % 12).mean().sum()
+    has_pet = record.needs_latitude or "pet" in values
+    notes = [
+        *record.notes,
+        f"{record.station}: mean annual precipitation {rain:,.0f} mm"
+        f"{f', PET {demand:,.0f} mm' * has_pet}.",
+    ]
+    for name, n_gaps in values.filter(regex=f"^{PREDICTOR}").isna().sum().items():
+        lack = f"lacks {n_gaps:,} of its {len(values):,} months."
+        notes += [f"{record.station}: the predictor {name.removeprefix(PREDICTOR)} {lack}"] * bool(
+            n_gaps
+        )
+    return notes
+
+
+def _heat_index(record: Record, period: Array) -> float | None:
+    if "tmean" not in record.values:
+        return None
+    temperatures = by_calendar_month(record.values["tmean"].to_numpy(), record.months, period)
+    return pet.heat_index(np.nanmean(temperatures, axis=0))
 
 
 def is_complete(record: Record, scale: int) -> Array:

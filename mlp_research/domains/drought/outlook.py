@@ -17,6 +17,7 @@ from mlp_research.domains.drought.spec import DroughtSpec
 from mlp_research.domains.drought.uncertainty import error_scale, uncertainty
 from mlp_research.errors import UserError
 from mlp_research.store.final import FinalModel
+from mlp_research.study.paths import relocated
 
 # Revisions leave a station's own rainfall far more alike than a neighbour's is.
 _SAME_STATION = 0.95
@@ -41,10 +42,11 @@ def outlook(models: Sequence[FinalModel], source: Path | pd.DataFrame) -> pd.Dat
     for own in tables.values():
         spec = DroughtSpec.parse(own[0].problem["spec"])
         shared = spec.predictor_source
-        predictors = read_predictors(Path(shared), spec) if shared else None
+        near = [source.parent, Path()] if isinstance(source, Path) else [Path()]
+        predictors = read_predictors(relocated(Path(shared), near), spec) if shared else None
         stored = {m.problem["record"]["station"]: m.problem["record"] for m in own}
         stations = [Record.from_json(record) for record in stored.values()]
-        news = list(read_records(source, spec, predictors))
+        news = read_records([source], spec, predictors)
         for new in news:
             if (old := _recognise(new, stations, is_alone=len(news) == 1)) is None:
                 strangers.append(new.place)

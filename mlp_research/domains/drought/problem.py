@@ -12,7 +12,7 @@ from mlp_research.data.dataset import Dataset
 from mlp_research.data.sources import Source
 from mlp_research.data.splits import Rows, Splitter
 from mlp_research.domains.drought.features import SMOOTHED, Calibration, Forecasts
-from mlp_research.domains.drought.index import CLIP, MIN_YEARS, is_complete
+from mlp_research.domains.drought.index import CLIP, MIN_YEARS, describe_record, is_complete
 from mlp_research.domains.drought.months import as_dates, as_text
 from mlp_research.domains.drought.records import Record
 from mlp_research.domains.drought.scores import METRICS
@@ -56,6 +56,7 @@ class DroughtProblem(Problem):
         if spec.index == "spei":
             site = f", at latitude {record.latitude}" * record.needs_latitude
             self.notes.append(f"PET: {spec.pet}{site}.")
+        self.remarks = describe_record(record)
 
     def splitter(self, spec: SplitSpec) -> Splitter:
         if spec.method not in {"time", "holdout"} or (spec.repeats or 1) > 1:

@@ -1,17 +1,16 @@
 """A table's weather in mm and °C, refusing values that cannot be in their stated unit."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
+import numpy as np
 import pandas as pd
 
 from mlp_research.data.cells import Cells
-from mlp_research.data.readers import Table
-from mlp_research.domains.drought import columns
+from mlp_research.data.table import Table
+from mlp_research.domains.drought import columns, units
 from mlp_research.domains.drought.spec import Reading, Role, setting
 from mlp_research.errors import UserError
 
-_TO_MM = {"mm": 1.0, "cm": 10.0, "m": 1000.0, "in": 25.4}
-_TO_CELSIUS = {"C": (0.0, 1.0), "F": (32.0, 5 / 9), "K": (273.15, 1.0)}
 # A little beyond the world's records for a month or a day. Dew can make PET negative.
 _POSSIBLE = {
     "precipitation": (0, 9500),
@@ -21,39 +20,67 @@ _POSSIBLE = {
     "tmin": (-95, 45),
 }
 _WETTEST_YEAR_MM = 13_000
+_HOTTEST_YEAR_C = 36
+_YEARLY_PET_MM = (60, 5000)
 
 
-def read_weather(cells: Cells, reading: Reading) -> pd.DataFrame:
-    """`precipitation`, and for SPEI whichever of `pet`, `tmean`, `tmax` and `tmin` it needs."""
-    table = cells.table
-    names: dict[str, str] = {
-        "precipitation": columns.require_column(table, "precipitation", reading)
-    }
-    if reading.index == "spei":
+@dataclass(frozen=True)
+class Weather:
+    values: pd.DataFrame  # In mm and °C.
+    rates: list[str]  # The columns that are in mm a day.
+    is_unit_known: bool  # Whether the user or the file gave that of precipitation.
+
+
+def read_weather(cells: Cells, reading: Reading, is_one_of_several: bool) -> Weather:
+    """`precipitation`, and for SPEI whichever of `pet`, `tmean`, `tmax` and `tmin` it needs.
+
+    One file of several may hold the rain alone, or the rest alone.
+    """
+    table, names = cells.table, dict[str, str]()
+    if is_one_of_several:
+        named = {
+            r: n for r, n in reading.columns.items() if r not in columns.WEATHER or table.find(n)
+        }
+        reading = reading.model_copy(update={"columns": named})
+    has_rest = (
+        table.find(reading.pet)
+        or any(columns.find_column(table, r, reading) for r in columns.WEATHER[1:])
+        if is_one_of_several
+        else False
+    )
+    if not has_rest or columns.find_column(table, "precipitation", reading):
+        names["precipitation"] = columns.require_column(table, "precipitation", reading)
+    if reading.index == "spei" and (has_rest or not is_one_of_several):
         names |= _evaporation_columns(table, reading)
-    weather = pd.DataFrame({role: _read(cells, role, n, reading) for role, n in names.items()})
+    stated = {role: _unit(table, role, name, reading) for role, name in names.items()}
+    weather = pd.DataFrame({role: _read(cells, role, n, stated[role]) for role, n in names.items()})
     if "tmax" in weather and reading.pet.casefold() == "thornthwaite":
         weather["tmean"] = (weather.pop("tmax") + weather.pop("tmin")) / 2
-    return weather
-
-
-def read_numbers(cells: Cells, name: str, reading: Reading) -> pd.Series:
-    values = cells.numbers(name)
-    return values.mask(values.isin(reading.missing))
+    rates = [role for role, unit in stated.items() if "/" in (unit or "")]
+    return Weather(weather, rates, bool(stated.get("precipitation")))
 
 
 def check_climate(months: pd.DataFrame, place: str, reading: Reading, is_unit_known: bool) -> None:
     """Refuse what no single value gives away."""
-    rain = months["precipitation"].dropna()
-    yearly = 12 * rain.mean()
-    # So dry a place has months without rain. Inches and daily means have not.
-    is_too_dry = not is_unit_known and yearly < 100 and (rain == 0).mean() < 0.03
-    if len(rain) >= 24 and (is_too_dry or yearly > _WETTEST_YEAR_MM):
+    if "precipitation" in months and (doubt := _doubt_on_rain(months, reading, is_unit_known)):
         raise UserError(
-            f"{place}: precipitation averages {yearly:,.3g} mm a year"
-            f"{', yet hardly a month is dry' * bool(is_too_dry)}, so it can hardly be totals in "
-            f"{reading.precipitation_unit or 'mm'}. State its unit, such as in for inches, with "
+            f"{place}: precipitation averages {12 * months['precipitation'].mean():,.0f} mm a "
+            f"year{doubt} State its unit, such as mm, 0.1mm, in for inches or mm/day, with "
             f"{setting('precipitation_unit')}."
+        )
+    means = months.mean().where(months.count() >= 24)
+    if (
+        12 * means.get("pet", np.nan) < _YEARLY_PET_MM[0]
+        or 12 * means.get("pet", np.nan) > _YEARLY_PET_MM[1]
+    ):
+        raise UserError(
+            f"{place}: PET averages {12 * means['pet']:,.0f} mm a year, as in no climate. Give it "
+            "in positive totals, or put its unit in the column's name, as in 'pet (mm/day)'."
+        )
+    if (mean := means.filter(["tmean", "tmax", "tmin"]).mean()) > _HOTTEST_YEAR_C:
+        raise UserError(
+            f"{place}: the temperature averages {mean:.0f} °C, as in no climate. State its unit "
+            f"with {setting('temperature_unit')}."
         )
     if "tmax" in months and (swapped := months["tmin"] > months["tmax"]).any():
         raise UserError(
@@ -62,8 +89,40 @@ def check_climate(months: pd.DataFrame, place: str, reading: Reading, is_unit_kn
         )
 
 
-def depth_unit(name: str, reading: Reading) -> str | None:
-    return reading.precipitation_unit or columns.unit_in_name(name, columns.DEPTH_UNITS)
+def check_hemisphere(months: pd.DataFrame, latitude: float, place: str) -> None:
+    """Outside the tropics, summer is warmer than winter."""
+    warmth = months.filter(["tmean", "tmax"]).mean(axis=1).dropna()
+    season = (warmth.index + 1) % 12 // 3  # 0 from December to February.
+    july_over_january = warmth[season == 2].mean() - warmth[season == 0].mean()
+    if len(warmth) >= 24 and abs(latitude) > 23.5 and july_over_january * np.sign(latitude) < -4:
+        raise UserError(
+            f"{place} is warmest in the winter of latitude {latitude:g}. Latitudes south of the "
+            f"equator are negative: correct the sign in {setting('latitude')} or the file."
+        )
+
+
+def _doubt_on_rain(months: pd.DataFrame, reading: Reading, is_unit_known: bool) -> str:
+    rain = months["precipitation"].dropna()
+    yearly = 12 * rain.mean()
+    if len(rain) < 24:
+        return ""
+    if yearly > _WETTEST_YEAR_MM:
+        return f", so it can hardly be totals in {reading.precipitation_unit or 'its unit'}."
+    # So dry a place has months without rain. Inches and daily means have not.
+    if yearly < (60 if is_unit_known else 100) and (rain == 0).mean() < 0.03:
+        return "" if reading.precipitation_unit else ", yet hardly a month is dry."
+    # SPI is the same in any unit, but SPEI sets rain against PET.
+    is_extreme = yearly < 150 or (yearly > 3500 and (rain % 1 == 0).mean() > 0.7)
+    is_unsure = is_extreme and not is_unit_known and reading.index == "spei"
+    return ", which is rare, and the file gives no unit." * bool(is_unsure)
+
+
+def _unit(table: Table, role: str, name: str, reading: Reading) -> str | None:
+    if role == "precipitation":
+        return reading.precipitation_unit or units.stated_depth(table, name)
+    if role == "pet":
+        return units.stated_depth(table, name) or reading.precipitation_unit
+    return reading.temperature_unit or units.stated_temperature(table, name)
 
 
 def _evaporation_columns(table: Table, reading: Reading) -> dict[str, str]:
@@ -78,14 +137,15 @@ def _evaporation_columns(table: Table, reading: Reading) -> dict[str, str]:
         and columns.find_column(table, "tmax", reading)
     )
     hint = (
-        f"SPEI needs temperature, or a column of PET named with {setting('pet')}. "
+        f"SPEI needs temperature, in this file or a second one, or a column of PET named with "
+        f"{setting('pet')}. "
         f"For SPI, which needs neither, set {setting('index')} to spi."
     )
     roles: list[Role] = extremes if uses_extremes else ["tmean"]
     return {role: columns.require_column(table, role, reading, hint) for role in roles}
 
 
-def _read(cells: Cells, role: str, name: str, reading: Reading) -> pd.Series:
+def _read(cells: Cells, role: str, name: str, unit: str | None) -> pd.Series:
     column = cells.table.frame[name]
     if role == "precipitation" and column.dtype.kind == "O":
         # Observers write a trace, too little to measure, as a letter.
@@ -93,17 +153,24 @@ def _read(cells: Cells, role: str, name: str, reading: Reading) -> pd.Series:
             **{name: column.mask(column.str.fullmatch("(?i)t|tr|trace"), "0")}
         )
         cells = replace(cells, table=replace(cells.table, frame=frame))
-    given = read_numbers(cells, name, reading)
+    given = cells.numbers(name)
+    span = cells.span(given)
+    given = cells.without_codes(name, given, span)
+    if role == "precipitation" and span:
+        # In a wet climate 999.9 is not far from true totals, but is still above them all.
+        given = cells.without_codes(name, given, [0, max(span[1], 998) / 2])
     if given.isna().all():
         raise UserError(f"{cells.table.origin}, column {name!r} has no values. Fill or remove it.")
     if role in {"precipitation", "pet"}:
-        key, unit = "precipitation_unit", depth_unit(name, reading) or "mm"
-        values = given * _TO_MM[unit]
+        key, unit = "precipitation_unit", unit or "mm"
+        depth, _, period = unit.partition("/")
+        values = given * (units.TO_MM[depth] * units.IN_A_DAY.get(period, 1))
     else:
-        in_name = columns.unit_in_name(name, columns.TEMPERATURE_UNITS)
-        unit = reading.temperature_unit or in_name or "C"
-        zero, degree = _TO_CELSIUS[unit]
-        key, unit, values = "temperature_unit", f"°{unit}", (given - zero) * degree
+        key, unit = "temperature_unit", unit or "C"
+        zero, degree = units.TO_CELSIUS[unit]
+        unit, values = f"{unit[:-1]}°{unit[-1]}", (given - zero) * degree
+    if unit not in {"mm", "°C"}:
+        cells.note(name, f"{{}} is read in {unit}.")
     low, high = _POSSIBLE[role]
     if (impossible := (values < low) | (values > high)).any():
         row = int(impossible.argmax())

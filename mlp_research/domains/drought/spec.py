@@ -4,13 +4,18 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
-from mlp_research.data.cells import Spelling
+from mlp_research.data.table import Spelling
 from mlp_research.study.section import OneOrMore
 
 IndexName = Literal["spei", "spi"]
 Role = Literal[
-    "station", "latitude", "date", "year", "month", "day", "precipitation", "tmean", "tmax", "tmin"
-]
+    "station", "latitude", "longitude", "date", "year", "month", "day", "day_of_year",
+    "precipitation", "tmean", "tmax", "tmin",
+]  # fmt: skip
+DepthUnit = Literal[
+    "mm", "0.1mm", "cm", "m", "in",
+    "mm/day", "0.1mm/day", "cm/day", "m/day", "in/day", "mm/h", "mm/s"
+]  # fmt: skip
 Latitude = Annotated[float, Field(ge=-90, le=90)]
 Months = Annotated[
     OneOrMore[Annotated[int, Field(ge=1, le=120)]],
@@ -27,10 +32,10 @@ class Reading(Spelling):
     pet: str = "thornthwaite"  # Or "hargreaves", or the name of the user's own column.
     latitude: Latitude | dict[str, Latitude] | None = None
     columns: dict[Role, str] = Field(default_factory=dict)
-    # Where a unit is not stated, a column's name may give it. Else it is mm or °C.
-    precipitation_unit: Literal["mm", "cm", "m", "in"] | None = None
-    temperature_unit: Literal["C", "F", "K"] | None = None
-    missing: OneOrMore[float] = Field(default_factory=list)
+    # Where a unit is not stated, the file may give it. Else it is mm or °C.
+    precipitation_unit: DepthUnit | None = None
+    temperature_unit: Literal["C", "0.1C", "F", "K"] | None = None
+    missing_days: int = Field(3, ge=0, le=15)  # That a month's total may lack.
     predictors: OneOrMore[str] = Field(default_factory=list)
 
 

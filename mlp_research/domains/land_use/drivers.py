@@ -35,7 +35,7 @@ class Driver:
         kept, n_known = [np.empty(0)], 0
         extremes: dict[float, int] = {}  # With the number of mapped cells that hold each.
         for rows in raster.grid.strips:
-            values = raster.read(rows)
+            values = replace(raster, packing=(1, 0)).read(rows)
             inside = values[(land[rows] != NODATA) & ~np.isnan(values)]
             n_known += len(inside)
             kept.append(
@@ -46,7 +46,7 @@ class Driver:
                 extremes[float(extreme)] = extremes.get(float(extreme), 0) + count
         seen = np.concatenate(kept)
         fillers = _fillers(np.append(seen, list(extremes)))
-        seen = seen[~np.isin(seen, fillers)]
+        seen = raster.unpacked(seen[~np.isin(seen, fillers)]).astype(np.float64)
         if not len(seen):
             raise UserError(
                 f"{path} has no value in any mapped cell. Check its extent, CRS and nodata value."

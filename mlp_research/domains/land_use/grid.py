@@ -13,6 +13,7 @@ from mlp_research.analysis.metrics import Array
 TILE = 128
 _CELLS_A_STRIP = 2**19
 _RADIUS, _ECCENTRICITY = 6_378_137.0, 0.0818191908426  # WGS 84's.
+_CYLINDRICAL = {"merc", "webmerc", "eqc", "cea", "mill", "gall"}  # eqc is plate carrée.
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ class Grid:
         """Whether rows are parallels, so that a cell's size depends on its row."""
         if not self.crs:
             return False
-        return self.crs.is_geographic or self.crs.to_dict().get("proj") == "merc"
+        return self.crs.is_geographic or self.crs.to_dict().get("proj") in _CYLINDRICAL
 
     @functools.cached_property
     def row_areas(self) -> Array:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from mlp_research.data.cells import Cells
-from mlp_research.data.readers import Table
+from mlp_research.data.table import Table
 from mlp_research.errors import UserError, suggest
 
 NODATA = 255  # In memory, a map holds each class's position in the legend, or this.

@@ -56,6 +56,7 @@ class Raster:
     tagged: float | None  # The file's own nodata value.
     untagged: tuple[float, ...] = ()  # Other values that mean no data.
     is_smooth: bool = False  # If so, it is interpolated where the grids differ.
+    packing: tuple[float, float] = (1, 0)  # The band's scale and offset.
 
     @classmethod
     def open(cls, source: Source, grid: Grid | None = None) -> Self:
@@ -64,7 +65,8 @@ class Raster:
             own = Grid(file.shape, file.transform, file.crs)
             n_bands = sum(band.name != "alpha" for band in file.colorinterp)
             files = ReadByJobs((source.path, *(Path(name).resolve() for name in file.files[1:])))
-            raster = cls(source, files, own, grid or own, file.nodata)
+            packing = file.scales[0], file.offsets[0]
+            raster = cls(source, files, own, grid or own, file.nodata, packing=packing)
         if n_bands != 1:
             raise UserError(
                 f"{source.path} has {n_bands} bands, like a picture or a stack. "
@@ -102,7 +104,14 @@ class Raster:
                 with self._warped(file, dtype) as warped:
                     values = warped.read(1, window=window)
         values[np.isinf(values) | np.isin(values, self.untagged)] = np.nan
-        return values
+        return self.unpacked(values)
+
+    def unpacked(self, stored: Array) -> Array:
+        """What stored numbers stand for. Those that mean no data are stored ones."""
+        if self.packing == (1, 0):
+            return stored
+        scale, offset = self.packing
+        return (stored.astype(np.float64) * scale + offset).astype(np.float32)
 
     @property
     def _missing(self) -> list[float]:

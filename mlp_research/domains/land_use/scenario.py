@@ -7,7 +7,7 @@ import numpy as np
 
 from mlp_research.analysis.metrics import Array
 from mlp_research.data.cells import Cells
-from mlp_research.data.readers import Table
+from mlp_research.data.table import Table
 from mlp_research.domains.land_use import markov
 from mlp_research.domains.land_use.change import crosstab
 from mlp_research.domains.land_use.drivers import Driver

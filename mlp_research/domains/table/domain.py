@@ -14,6 +14,7 @@ from mlp_research.data.columns import Column, read_features
 from mlp_research.data.readers import read_parts, table_from_frame
 from mlp_research.data.shift import WARNING, Profile, find_shifts, row_warnings
 from mlp_research.data.sources import locate
+from mlp_research.data.table import Spelling, Usual
 from mlp_research.domains.base import Domain
 from mlp_research.domains.table.loading import load_table
 from mlp_research.domains.table.spec import TableSpec
@@ -46,8 +47,8 @@ class TableDomain(Domain):
         self, spec: TableSpec, models: Sequence[FinalModel], folder: Path, prefix: str
     ) -> None:
         if spec.submission:
-            table = locate(spec.submission, Path()).read(spec.sheet)
-            frame = predict_table(models[0], Cells(table, spec.decimal, spec.day_first))
+            table = locate(spec.submission, Path()).read(_usual(models[0]))
+            frame = predict_table(models[0], Cells(table))
             wanted = frame.loc[:, :"predicted"].rename(columns={"predicted": spec.target[0]})
             write_csv(wanted, folder / f"{prefix}submission.csv")
 
@@ -64,15 +65,20 @@ def in_parts(
     model: FinalModel, source: Path | pd.DataFrame, apply: Callable[[Cells], pd.DataFrame]
 ) -> Iterator[pd.DataFrame]:
     """What the file leaves ambiguous is read as the training table had it."""
-    stored = model.problem
-    usual = stored["decimal"], stored["day_first"]
+    usual = _usual(model)
     if isinstance(source, Path):
-        parts = functools.partial(read_parts, source, stored["sheet"])
+        parts = functools.partial(read_parts, source, usual)
         survey = Survey(parts)
-        yield from (apply(Cells(table, *usual, False, survey)) for table in parts())
+        yield from (apply(Cells(table, False, survey)) for table in parts())
     else:
-        table = table_from_frame(source, "The DataFrame", keep_blank_rows=True)
-        yield apply(Cells(table, *usual, False)).set_axis(source.index)
+        table = table_from_frame(source, "The DataFrame", usual, keep_blank_rows=True)
+        yield apply(Cells(table, False)).set_axis(source.index)
+
+
+def _usual(model: FinalModel) -> Usual:
+    stored = model.problem
+    keys = {key: stored[key] for key in Spelling.model_fields if key in stored}
+    return Usual.parse(keys | {"features": [column["name"] for column in stored["columns"]]})
 
 
 def predict_table(model: FinalModel, cells: Cells) -> pd.DataFrame:

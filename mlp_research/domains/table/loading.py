@@ -9,17 +9,18 @@ import numpy as np
 import pandas as pd
 
 from mlp_research.analysis.metrics import Array
-from mlp_research.data.cells import Cells
+from mlp_research.data.cells import Cells, Kind
 from mlp_research.data.columns import (
     Column,
-    Kind,
     describe_column,
     looks_like_id,
     read_category,
     read_features,
 )
+from mlp_research.data.dates import are_dates
 from mlp_research.data.generators import find_generator
 from mlp_research.data.sources import Source, generated, locate
+from mlp_research.data.table import Spelling, Usual
 from mlp_research.domains.table import left_out
 from mlp_research.domains.table.problem import Loaded, TableProblem
 from mlp_research.domains.table.spec import TableSpec
@@ -42,12 +43,12 @@ def load_table(
             update=filled | spec.model_dump(include={"truth_table"}, exclude_unset=True)
         )
     sources = [located[key] for key in ("source", "test_source") if key in located]
-    tables = [Cells(source.read(spec.sheet), spec.decimal, spec.day_first) for source in sources]
+    tables = [Cells(source.read(spec)) for source in sources]
     loaded, targets = load_cells(spec, sources, tables, splits)
     if "submission" in located:
         # Refuse a file that does not fit now, rather than after training.
-        unlabelled = located["submission"].read(spec.sheet)
-        features = read_features(Cells(unlabelled, spec.decimal, spec.day_first), loaded.columns)
+        unlabelled = Cells(located["submission"].read(loaded.usual))
+        features = read_features(unlabelled, loaded.columns)
         loaded = replace(loaded, submission=features)
         if len(targets) > 1:
             raise UserError("data.submission needs a single target.")
@@ -69,32 +70,38 @@ def load_cells(
     copies = left_out.find_copies(spec, tables[0], targets)
     spec = spec.model_copy(update={"drop": list(dict.fromkeys([*spec.drop, *copies]))})
     columns, ids = _choose_features(spec, tables[0], splits)
-    orders = {tables[0].day_order(column.name) for column in columns if column.kind == "date"} - {
-        None
-    }
     tasks = {"classification" if target.labels else "regression" for target in targets}
     spec = spec.model_copy(
         update={
             "task": tasks.pop() if len(tasks) == 1 else None,
-            "decimal": tables[0].decimal_mark,
-            "day_first": orders.pop() if len(orders) == 1 else spec.day_first,
             "id": spec.id or next(iter(ids), None),
             "drop": spec.drop + (ids if spec.id else ids[1:]),
             "types": spec.types | {column.name: column.kind for column in columns},
         }
     )
+    values = [np.concatenate([target.read(cells) for cells in tables]) for target in targets]
     loaded = Loaded(
         spec,
+        _usual(spec, tables[0], columns),
         sources,
         columns,
         _stack([read_features(cells, columns) for cells in tables]),
-        _stack([_split_columns(cells, splits) for cells in tables]),
+        _stack([_split_columns(cells, splits, columns) for cells in tables]),
         len(tables[0].table.frame),
         _notes(spec, columns),
         left_out.read_aside(spec, tables[0]),
         list(left_out.findings(spec, tables[0], columns, copies)),
     )
-    return loaded, [(t, np.concatenate([t.read(cells) for cells in tables])) for t in targets]
+    remarks = list(dict.fromkeys(note for cells in tables for note in cells.notes()))
+    return replace(loaded, remarks=remarks), list(zip(targets, values, strict=True))
+
+
+def _usual(spec: TableSpec, cells: Cells, columns: Sequence[Column]) -> Usual:
+    """The study's keys on spelling, with what its table shows where it gives none."""
+    orders = {cells.day_order(column.name) for column in columns if column.kind == "date"} - {None}
+    shown = {"decimal": cells.decimal_mark, "day_first": orders.pop() if len(orders) == 1 else None}
+    given = spec.model_dump(include=set(Spelling.model_fields), exclude_none=True)
+    return Usual.parse(shown | given | {"features": [column.name for column in columns]})
 
 
 def _with_real_names(spec: TableSpec, cells: Cells) -> TableSpec:
@@ -136,17 +143,27 @@ def _choose_features(
     return columns, ids
 
 
-def _split_columns(cells: Cells, splits: Sequence[SplitSpec]) -> pd.DataFrame:
+def _times(cells: Cells, name: str, features: Sequence[Column]) -> pd.Series:
+    """What puts the rows in order. Years are often text, or a category."""
+    first_year = next((column.first_year for column in features if column.name == name), None)
+    kind = cells.kind(name)
+    if kind == "number" or (kind == "category" and not are_dates(cells.labels(name)).any()):
+        return cells.measurements(name)
+    return cells.dates(name, in_utc=True, first_year=first_year)
+
+
+def _split_columns(
+    cells: Cells, splits: Sequence[SplitSpec], features: Sequence[Column]
+) -> pd.DataFrame:
     columns = {}
     for split in sorted(splits, key=lambda split: split.method == "time"):
         for name in split.coordinates or []:
-            columns[name] = cells.numbers(cells.table.require(name, "split.coordinates"))
+            columns[name] = cells.measurements(cells.table.require(name, "split.coordinates"))
         if not split.column:
             continue
         name = cells.table.require(split.column, "split.column")
         if split.method == "time":
-            read = cells.numbers if cells.kind(name) == "number" else cells.dates
-            columns[split.column] = read(name)
+            columns[split.column] = _times(cells, name, features)
         else:
             spellings = describe_column(cells, name, "category").labels
             columns[split.column] = pd.Series(read_category(cells, name, spellings), dtype="str")

@@ -14,6 +14,7 @@ from mlp_research.data.dataset import Dataset
 from mlp_research.data.shift import Profile, find_shifts
 from mlp_research.data.sources import Source
 from mlp_research.data.splits import Fold, Rows, Splitter
+from mlp_research.data.table import Usual
 from mlp_research.domains.table import audit
 from mlp_research.domains.table.spec import TableSpec
 from mlp_research.domains.table.target import Target
@@ -28,6 +29,7 @@ class Loaded:
     """A table's rows, followed by those of its fixed test set if it has one."""
 
     spec: TableSpec  # With what was inferred filled in.
+    usual: Usual
     sources: Sequence[Source]
     columns: Sequence[Column]
     features: pd.DataFrame
@@ -37,6 +39,7 @@ class Loaded:
     aside: pd.DataFrame  # The training table's other columns, for the audit.
     findings: Sequence[str]  # Of the audit, about those and the columns that look like ids.
     submission: pd.DataFrame | None = None  # Its features.
+    remarks: Sequence[str] = ()  # On what was unusual in its files.
 
 
 class TableProblem(Problem):
@@ -57,7 +60,8 @@ class TableProblem(Problem):
             len(target.labels),
             labels=target.classes,
         )
-        self._submission = loaded.submission
+        self._submission, self._usual = loaded.submission, loaded.usual
+        self.remarks = loaded.remarks
         self.keeps_validated = bool(loaded.spec.test_source) and not loaded.spec.train_on_test
         self.needs_constant = bool(target.labels)
         self.name = target.name if len(loaded.spec.target) > 1 else ""
@@ -65,7 +69,11 @@ class TableProblem(Problem):
         self.classes = target.classes
         self.metrics = CLASSIFICATION if self.classes else (RMSE_LOG,) * target.log + REGRESSION
         self.sources = loaded.sources
-        self.notes = [f"{target.summary()}, on {known.sum():,} rows.", *loaded.notes]
+        self.notes = [
+            f"{target.summary()}, on {known.sum():,} rows.",
+            *target.notes(),
+            *loaded.notes,
+        ]
         if not known.all():
             self.notes.append(f"Rows left out for having no target: {(~known).sum():,}.")
 
@@ -115,7 +123,8 @@ class TableProblem(Problem):
             "target": dataclasses.asdict(self._target),
             "columns": [dataclasses.asdict(column) for column in self._columns],
             "profiles": [dataclasses.asdict(own) for own in self._profiles(self._final_rows)],
-            **self._spec.model_dump(include={"id", "sheet", "decimal", "day_first"}),
+            "id": self._spec.id,
+            **self._usual.model_dump(exclude={"features"}),
         }
 
     @property

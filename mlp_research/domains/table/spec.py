@@ -4,8 +4,8 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from mlp_research.data.cells import Spelling
-from mlp_research.data.columns import Kind
+from mlp_research.data.cells import Kind
+from mlp_research.data.table import Spelling
 from mlp_research.study.section import OneOrMore
 
 

@@ -1,5 +1,8 @@
 """The column to predict: what kind of problem it makes, and its values."""
 
+import contextlib
+import itertools
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
 
@@ -7,8 +10,9 @@ import numpy as np
 import pandas as pd
 
 from mlp_research.analysis.metrics import Array
-from mlp_research.data.cells import Cells
+from mlp_research.data.cells import Cells, Kind
 from mlp_research.data.columns import describe_column, read_category
+from mlp_research.data.gaps import Span, find_codes
 from mlp_research.domains.table.spec import TableSpec
 from mlp_research.errors import UserError
 from mlp_research.protocol.task import Label
@@ -22,6 +26,9 @@ class Target:
     name: str
     labels: list[str]  # The classes as the table spells them; empty for regression.
     log: bool
+    span: Span | None = None  # Of its numbers. A code such as -999 far outside it is a gap.
+    is_text: bool = False  # Whether its source declares it so, even if it holds digits.
+    is_guessed: bool = False  # Whether only the fewness of its numbers makes them classes.
 
     @classmethod
     def infer(cls, tables: list[Cells], name: str, spec: TableSpec) -> Self:
@@ -29,10 +36,17 @@ class Target:
         cells = tables[0]
         where = f"{cells.table.origin}: the target {name!r}"
         task = spec.task or ("regression" if spec.log_target else _guess_task(cells, name, spec))
+        is_numeric = task == "regression" or _kind(cells, name, spec) == "number"
+        span = None
+        # Classes may be numbers with a word among them, such as 1, 2 and "none".
+        with contextlib.suppress(*[] if task == "regression" else [UserError]):
+            span = cells.span(cells.numbers(name)) if is_numeric else None
         if task == "regression":
             labels, distinct = [], cells.numbers(name).dropna().unique()[:2].tolist()
         else:
-            labels = distinct = list(describe_column(cells, name, "category").labels)
+            labels = distinct = _without_codes(
+                describe_column(cells, name, "category").labels, span
+            )
         if len(distinct) < 2:
             found = f"a single class or value, {distinct[0]!r}" if distinct else "no values"
             raise UserError(f"{where} has {found}, so there is nothing to learn. Choose another.")
@@ -45,27 +59,35 @@ class Target:
             )
         for later in tables[1:] if labels else []:
             column = later.table.require(name, "data.target")
-            labels = read_category(later, column, labels).categories.tolist()
-        if labels and pd.to_numeric(pd.Series(labels), errors="coerce").notna().all():
+            labels = _without_codes(read_category(later, column, labels).categories, span)
+        if labels and _as_numbers(labels).notna().all():
             labels.sort(key=float)
-        return cls(name, labels, spec.log_target)
+        is_guessed = is_numeric and len(labels) > 2 and not spec.task and name not in spec.types
+        return cls(name, labels, spec.log_target, span, name in cells.table.texts, is_guessed)
 
     @property
     def classes(self) -> list[Label]:
-        """The labels, as whole numbers or booleans if that is how they are all written."""
+        """The user's own values: numbers or booleans if that is how they are all written."""
+        if self.is_text:
+            return list(self.labels)
         if set(self.labels) == {"False", "True"}:
             return [label == "True" for label in self.labels]
-        if pd.Series(self.labels, dtype="str").str.fullmatch(r"0|-?[1-9]\d{0,17}").all():
+        labels = pd.Series(self.labels, dtype="str")
+        if labels.str.fullmatch(r"0|-?[1-9]\d{0,17}").all():
             return [int(label) for label in self.labels]
+        if labels.str.fullmatch(r"-?(0|[1-9]\d{0,14})(\.\d*[1-9])?").all():
+            return [float(label) for label in self.labels]
         return list(self.labels)
 
     def read(self, cells: Cells) -> Array:
         """Numbers or class codes as floats, with NaN where a row has no target."""
         name = cells.table.require(self.name, "data.target")
         if self.labels:
-            codes = read_category(cells, name, self.labels).codes
-            return np.where(codes < 0, np.nan, codes).astype(np.float64)
-        values = cells.numbers(name).to_numpy()
+            column = read_category(cells, name, self.labels)
+            self._note_gaps(cells, name, column)
+            codes = column.codes
+            return np.where((codes < 0) | (codes >= len(self.labels)), np.nan, codes)
+        values = cells.without_codes(name, cells.numbers(name), self.span).to_numpy()
         if self.log and (values <= 0).any():
             row = int(np.argmax(values <= 0))
             raise UserError(
@@ -73,6 +95,16 @@ class Target:
                 "no log. Correct it or remove data.log_target."
             )
         return values
+
+    def _note_gaps(self, cells: Cells, name: str, column: pd.Categorical) -> None:
+        """Say which of a column of classes' values were taken for gaps."""
+        cells.without_codes(name, _as_numbers(column.categories), self.span)
+        words = cells.table.frame[name][column.isna()].astype("str").dropna()
+        for word in words[words != ""].unique() if cells.table.spelling.missing is None else []:
+            cells.note(
+                name,
+                f"{word!r} in {{}} is read as a gap. If it is a class, set data.missing = [].",
+            )
 
     def to_user_units(self, output: Array) -> Array:
         return np.exp(output) if self.log else output
@@ -82,14 +114,31 @@ class Target:
             return f"Regression of {self.name}{', fitted on its log' * self.log}"
         return f"Classification of {self.name} into {len(self.labels)} classes"
 
+    def notes(self) -> list[str]:
+        hint = f'If {self.name} holds counts or amounts, not classes, set data.task = "regression".'
+        return [hint] * self.is_guessed
+
+
+def _as_numbers(labels: Iterable[str]) -> pd.Series:
+    return pd.to_numeric(pd.Series(list(labels), dtype="str"), errors="coerce").astype("float64")
+
+
+def _without_codes(labels: Iterable[str], span: Span | None) -> list[str]:
+    values = _as_numbers(labels := list(labels))
+    return list(itertools.compress(labels, ~values.isin(find_codes(values, span))))
+
+
+def _kind(cells: Cells, name: str, spec: TableSpec) -> Kind:
+    return spec.types.get(name) or cells.kind(name)
+
 
 def _guess_task(cells: Cells, name: str, spec: TableSpec) -> str:
-    kind = spec.types.get(name) or cells.kind(name)
+    kind = _kind(cells, name, spec)
     if kind == "date":
         raise UserError(f"{cells.table.origin}: the target {name!r} holds dates. Choose another.")
     if kind == "category":
         return "classification"
-    counts = cells.numbers(name).value_counts()
+    counts = cells.measurements(name).value_counts()
     is_few_whole = (
         len(counts) <= _MAX_NUMBERED_CLASSES
         and (counts.index % 1 == 0).all()

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from mlp_research.data.cells import Cells, Spelling
-from mlp_research.data.columns import Kind
+from mlp_research.data.cells import Cells, Kind
+from mlp_research.data.table import Spelling
 from mlp_research.domains.table.loading import load_cells
 from mlp_research.domains.table.spec import TableSpec
 from mlp_research.domains.traffic import iscx, roles
@@ -30,7 +30,7 @@ def load_traffic(
         )
     notes = [note for part in parts.values() for note in part.notes]
     table = first.cells.table
-    target = spec.target or roles.find_target(table, first.source.path.suffix.lower() == ".arff")
+    target = spec.target or roles.find_target(table, ".arff" in first.sources[0].path.name.lower())
     if spec.derived:
         tables = [
             iscx.with_derived(c, [*filter(None, map(c.table.find, spec.drop))]) for c in tables
@@ -39,7 +39,7 @@ def load_traffic(
             notes.append(f"Worked out within each row, for every model: {', '.join(added)}.")
     capture = _capture_column(spec, tables[0])
     applied = [as_applied(split, capture, len(table.frame)) for split in splits]
-    sources = [part.source for part in parts.values()]
+    sources = [source for part in parts.values() for source in part.sources]
     loaded, [(classes, values)] = load_cells(
         _as_table(spec, tables[0], target, capture), sources, tables, applied
     )
@@ -50,7 +50,7 @@ def load_traffic(
     if capture and any(split.column == capture for split in applied):
         notes += lone_classes(tables[0].labels(capture), values, classes.labels)
     filled = spec.model_copy(
-        update={key: part.source.reference for key, part in parts.items()}
+        update={key: part.reference for key, part in parts.items()}
         | loaded.spec.model_dump(include={"id", "drop", "types"})
         | {"target": classes.name, "positive": positive, "capture": capture}
         | (vars(first.timeouts) if first.timeouts else {})
@@ -71,16 +71,20 @@ def _as_table(spec: TrafficSpec, cells: Cells, target: str, capture: str | None)
     dropped = [require(name, "data.drop") for name in spec.drop]
     kept = [require(name, "data.keep") for name in spec.keep]
     protocol = cells.table.find("protocol")
-    types: dict[str, Kind] = {protocol: "category"} if protocol and protocol not in dropped else {}
+    non_features = roles.non_features(cells)
+    is_feature = protocol not in [*dropped, *non_features]
+    types: dict[str, Kind] = {protocol: "category"} if protocol and is_feature else {}
     types |= {name: cells.kind(name) for name in kept}
     types |= {require(name, "data.types"): kind for name, kind in spec.types.items()}
-    unasked = [name for name in [*roles.non_features(cells), capture] if name not in types]
+    unasked = [name for name in [*non_features, capture] if name not in types]
     aside = dict.fromkeys(filter(None, [*dropped, *unasked]))
     return TableSpec(
         target=[target],
         task="classification",
         drop=[name for name in aside if name not in {*kept, require(target, "data.target")}],
         types=types,
-        **spec.model_dump(include={"source", "test_source", "train_on_test", "id"}),
+        source=str(spec.source),
+        test_source=str(spec.test_source) if spec.test_source else None,
+        **spec.model_dump(include={"train_on_test", "id"}),
         **spec.model_dump(include=set(Spelling.model_fields)),
     )

@@ -6,8 +6,8 @@ from pathlib import Path
 import pandas as pd
 
 from mlp_research.data.cells import Cells
-from mlp_research.data.readers import Table
 from mlp_research.data.shift import WARNING
+from mlp_research.data.table import Table
 from mlp_research.domains.table.domain import in_parts, only_model, predict_table
 from mlp_research.domains.traffic import iscx
 from mlp_research.domains.traffic.captures import flows, is_meant_as_capture

@@ -1,13 +1,13 @@
-"""A source of labelled flows: a table from any meter, or a folder of captures for our own."""
+"""A source of labelled flows: tables from any meter, or a folder of captures for our own."""
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from mlp_research.data.cards import sha256
 from mlp_research.data.cells import Cells
-from mlp_research.data.readers import Table
 from mlp_research.data.sources import Source, locate
-from mlp_research.domains.traffic import iscx
+from mlp_research.data.table import Table
+from mlp_research.domains.traffic import iscx, joining
 from mlp_research.domains.traffic.captures import captures_in, is_meant_as_capture, read_flows
 from mlp_research.domains.traffic.meter.frames import Tally
 from mlp_research.domains.traffic.meter.timeouts import Timeouts
@@ -20,29 +20,42 @@ _LAYOUT = "Put each class's captures in a subfolder of its own, such as vpn/ and
 
 @dataclass(frozen=True)
 class Labelled:
-    source: Source
+    sources: list[Source]
     cells: Cells
     timeouts: Timeouts | None  # None for another meter's flows.
     notes: list[str] = field(default_factory=list)
 
+    @property
+    def reference(self) -> str | list[str]:
+        references = [source.reference for source in self.sources]
+        return references if len(references) > 1 else references[0]
 
-def read_labelled(reference: str, base: Path, spec: TrafficSpec) -> Labelled:
+
+def read_labelled(reference: str | list[str], base: Path, spec: TrafficSpec) -> Labelled:
     given = spec.model_dump(include=set(vars(Timeouts())), exclude_none=True)
-    path = (base / Path(reference).expanduser()).resolve()
-    if path.is_dir():
-        return _read_folder(path, Timeouts(**given))
-    source = locate(reference, base)
-    if is_meant_as_capture(source.path):
-        raise UserError(f"{path} is one capture, which has no classes. {_LAYOUT}")
-    table = source.read(spec.sheet)
+    references = [reference] if isinstance(reference, str) else reference
+    path = (base / Path(references[0]).expanduser()).resolve()
+    if len(references) == 1 and path.is_dir():
+        if not (paths := joining.tables_in(path)) or captures_in(path):
+            return _read_folder(path, Timeouts(**given))
+        files = [locate(str(own), base) for own in paths]
+        checksums = {file.path.name + str(i): file.sha256 for i, file in enumerate(files)}
+        sources = [Source(str(path), path, digest(checksums), None)]
+    else:
+        sources = files = [locate(own, base) for own in references]
+        paths = [file.path for file in files]
+    for capture in filter(is_meant_as_capture, paths):
+        raise UserError(f"{capture} is one capture, which has no classes. {_LAYOUT}")
+    tables = [_without_repeated_headers(file.read(spec)) for file in files]
+    table = joining.joined(tables, paths, spec.target)
     timeouts = meter_of(table)
     for key in (k for k, seconds in given.items() if getattr(timeouts, k, None) != seconds):
         raise UserError(
             f"data.{key} applies to captures, and {path.name} holds finished flows. Remove it."
         )
-    as_headed = Cells(_without_repeated_headers(table), spec.decimal, spec.day_first)
+    as_headed = Cells(table)
     cells = iscx.with_true_names(as_headed)
-    return Labelled(source, cells, timeouts, [iscx.CORRECTED] * (cells is not as_headed))
+    return Labelled(sources, cells, timeouts, [iscx.CORRECTED] * (cells is not as_headed))
 
 
 def meter_of(table: Table) -> Timeouts | None:
@@ -80,4 +93,4 @@ def _read_folder(folder: Path, timeouts: Timeouts) -> Labelled:
     checksum = digest({name: sha256(path) for name, path in named.items()})
     source = Source(str(folder), folder, checksum, None)
     notes = [str(Tally.total(tallies)), *(tally.warning for tally in tallies if tally.warning)]
-    return Labelled(source, Cells(Table(frame, str(folder))), timeouts, notes)
+    return Labelled([source], Cells(Table(frame, str(folder))), timeouts, notes)

@@ -4,12 +4,22 @@ import re
 from collections.abc import Sequence
 
 from mlp_research.data.cells import Cells
-from mlp_research.data.readers import Table
+from mlp_research.data.table import Table
 from mlp_research.errors import UserError, suggest
 
 _LABEL = r"(class|label)(_?\d+)?"
 # A second label, such as the kind of attack, gives the first away.
 _LABEL_LIKE = rf"{_LABEL}|(.*_)?(label|category)|attack(_cat|_type)?|(application|app)_name"
+# What another classifier made of a flow, and names and fingerprints, which tell who spoke.
+_VERDICT = (
+    r"(application|app)(_(id|category.*|is_guessed|confidence|proto.*|type))?|protocol_name"
+    r"|(.*_)?(n?dpi|l7(proto\w*)?|service|verdict|predict(ed|ion)|confidence|risk|score|signature"
+    r"|alert(ed)?|detected|fingerprint|ja[34][a-z]*|hassh|hash|sni)(_.*)?"
+    r"|(is_)?(vpn|tor|proxy|tunnel(l?ed)?|attack|malicious|benign|encrypted)"
+)
+# The only text that describes a flow itself.
+_OF_TRANSPORT = r"(.*_)?(flags?|flgs|state|history|dir|direction)"
+_TRANSPORT = r"(?i)tcp|udp|icmp(v?6)?|\d+|true|false"
 _CAPTURE = r"(capture|pcap|trace)(_?(id|name|file))?|(source_)?file(_?name)?"
 _END = r"(src|dst|dest|source|destination|client|server|s|d)"
 _IDENTITY = "|".join(
@@ -35,9 +45,13 @@ _ALARMING = (
 _NEGATION = r"(non|not|no|without)_?"
 
 
+def label_columns(table: Table) -> list[str]:
+    return [name for name in table.frame if re.fullmatch(_LABEL, _words(name))]
+
+
 def find_target(table: Table, is_arff: bool) -> str:
     """The column named like a label or, as Weka has it, an ARFF file's last."""
-    labels = [name for name in table.frame if re.fullmatch(_LABEL, _words(name))]
+    labels = label_columns(table)
     if not labels and not is_arff:
         raise UserError(
             f"{table.origin} has no column named class or label. Name the column of classes "
@@ -51,15 +65,21 @@ def find_capture(table: Table) -> str | None:
 
 
 def non_features(cells: Cells) -> list[str]:
-    """Addresses, ports, times, ids and labels: what tells flows apart without describing them."""
+    """Addresses, ports, times, ids, labels and names: what does not describe a flow's packets."""
 
     def is_one(name: str) -> bool:
-        if re.fullmatch(f"{_IDENTITY}|{_LABEL_LIKE}", _words(name)):
+        words = _words(name)
+        if re.fullmatch(f"{_IDENTITY}|{_LABEL_LIKE}|{_VERDICT}", words):
             return True
-        top = cells.table.frame[name].head(200)
-        if top.dtype.kind == "O" and top.str.fullmatch(_ADDRESS).mean() > 0.5:
+        column, kind = cells.table.frame[name], cells.kind(name)
+        if column.dtype.kind != "O":
+            return kind == "date"
+        if column.head(200).str.fullmatch(_ADDRESS).mean() > 0.5 or kind == "date":
             return True
-        return cells.kind(name) == "date"
+        if kind == "number" or re.fullmatch(_OF_TRANSPORT, words):
+            return False
+        # Wireshark's "Protocol" is its own verdict, such as OpenVPN.
+        return not cells.labels(name).dropna().str.fullmatch(_TRANSPORT).mean() > 0.75
 
     return list(filter(is_one, cells.table.frame))
 

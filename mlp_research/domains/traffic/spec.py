@@ -4,15 +4,15 @@ from typing import Literal
 
 from pydantic import Field
 
-from mlp_research.data.cells import Spelling
-from mlp_research.data.columns import Kind
+from mlp_research.data.cells import Kind
+from mlp_research.data.table import Spelling
 from mlp_research.study.section import OneOrMore
 
 
 class TrafficSpec(Spelling):
     kind: Literal["traffic"] = "traffic"
-    source: str
-    test_source: str | None = None
+    source: str | list[str] = Field(min_length=1)
+    test_source: str | list[str] | None = None
     train_on_test: bool = False
     target: str | None = None
     positive: OneOrMore[str | int | bool] | None = None  # The classes that should raise an alarm.

@@ -5,8 +5,11 @@ import calendar
 import numpy as np
 import pandas as pd
 import pytest
+import xarray
 
 from mlp_research import UserError, spei
+from mlp_research.domains.drought.records import read_predictors
+from mlp_research.domains.drought.spec import Reading
 
 
 def dated(frame, spelling):
@@ -14,10 +17,17 @@ def dated(frame, spelling):
     return frame.drop(columns=["year", "month"]).assign(Date=dates.dt.strftime(spelling))
 
 
+def lengths(frame):
+    return pd.to_datetime(frame[["year", "month"]].assign(day=1)).dt.days_in_month
+
+
+def wide(frame, name):
+    years = frame.pivot(index="year", columns="month", values=name)
+    return years.rename(columns=lambda month: calendar.month_abbr[month].upper())
+
+
 def daily(frame):
-    first = pd.to_datetime(frame[["year", "month"]].assign(day=1))
-    lengths = first.dt.days_in_month
-    days = frame.assign(rain=frame["rain"] / lengths).loc[frame.index.repeat(lengths)]
+    days = frame.assign(rain=frame["rain"] / lengths(frame)).loc[frame.index.repeat(lengths(frame))]
     return days.assign(day=days.groupby(level=0).cumcount() + 1).reset_index(drop=True)
 
 
@@ -44,6 +54,30 @@ FORMS = {
     ),
     "latest first": lambda f: f[::-1],
     "units row": lambda f: pd.concat([pd.DataFrame([["", "", "mm", "°C"]], columns=f.columns), f]),
+    "rates": lambda f: f.assign(rain=f["rain"] / lengths(f)).rename(columns={"rain": "pr_mm_d-1"}),
+    "rates in a row of units": lambda f: pd.concat(
+        [
+            pd.DataFrame([["", "", "kg m-2 s-1", "K"]], columns=f.columns),
+            f.assign(rain=f["rain"] / lengths(f) / 86_400, tmean=f["tmean"] + 273.15),
+        ]
+    ),
+    "tenths": lambda f: f[["year", "month"]].assign(
+        **{"RR (0.1 mm)": f["rain"] * 10, "TG [0.1 °C]": f["tmean"] * 10}
+    ),
+    "day of year": lambda f: (d := daily(f))[["year", "rain", "tmean"]].assign(
+        DOY=pd.to_datetime(d[["year", "month", "day"]]).dt.day_of_year
+    ),
+    "the German service's": lambda f: pd.DataFrame(
+        {
+            "STATIONS_ID": 3987,
+            "MESS_DATUM_BEGINN": dated(f, "%Y%m%d")["Date"],
+            "MESS_DATUM_ENDE": dated(f, "%Y%m28")["Date"],
+            "MO_N": 5.5,
+            "MO_TT": f["tmean"],
+            "MO_RR": f["rain"],
+            "MX_RS": 9,
+        }
+    ),
     "daily": daily,
     "daily dates": lambda f: (d := daily(f))[["rain", "tmean"]].assign(
         date=pd.to_datetime(d[["year", "month", "day"]]).dt.strftime("%d/%m/%Y")
@@ -85,9 +119,92 @@ def test_met_office_text_with_its_marks(weather, tmp_path):
     assert_same(spei(tmp_path / "a.txt", scales=3), frame.drop(index=50))
 
 
-def test_a_missing_day_makes_its_month_a_gap(weather):
-    days = daily(weather()).drop(index=40)
-    assert_same(spei(days, latitude=50, scales=3), without_rain(weather(), 1))
+def test_a_month_may_lack_a_few_days(weather):
+    days = daily(weather())
+    found = spei(days.drop(index=[40, 41, 42]), latitude=50, scales=3)
+    assert_same(found, weather())
+    assert "1 months lack up to 3 days" in found.attrs["notes"][0]
+    without = without_rain(weather(), 1)
+    assert_same(spei(days.drop(index=range(40, 44)), latitude=50, scales=3), without)
+    assert_same(spei(days.drop(index=40), latitude=50, scales=3, missing_days=0), without)
+    assert np.isnan(spei(days[:-1], latitude=50, scales=3)["spei_3"].iloc[-1])
+
+
+@pytest.mark.parametrize("code", [-999, -99.9, 999.9, 9999])
+def test_a_code_is_a_gap(weather, code):
+    frame = weather()
+    frame.loc[9, "rain"] = 800
+    coded = frame.assign(rain=frame["rain"].mask(frame.index == 4, code))
+    assert_same(spei(coded, latitude=50, scales=3), without_rain(frame, 4))
+
+
+def test_rain_and_temperature_in_two_files_with_a_column_a_month(weather, tmp_path):
+    frames = {"a": weather()[9:-8], "b": weather(1)[9:-8]}
+    for name, frame in frames.items():
+        rain = wide(frame, "rain")
+        rain.assign(ANN=rain.sum(axis=1)).to_csv(tmp_path / f"{name}_rain.csv")
+        wide(frame, "tmean").to_csv(tmp_path / f"Temperature {name}.csv")
+    found = spei(sorted(tmp_path.iterdir()), latitude=50, scales=3)
+    for name, own in found.groupby("station"):
+        assert_same(own.drop(columns="station").reset_index(drop=True), frames[name])
+    with pytest.raises(UserError, match="none of the other files give them for the station 'b_"):
+        spei(sorted(tmp_path.iterdir())[:1] + sorted(tmp_path.iterdir())[2:], latitude=50)
+
+
+def test_nasa_powers_monthly_download(weather, tmp_path):
+    frame = weather()[9:-8]
+    series = {"PRECTOTCORR": "rate", "PRECTOTCORR_SUM": "rain", "T2M": "tmean"}
+    rated = frame.assign(rate=frame["rain"] / lengths(frame))
+    header = (
+        "-BEGIN HEADER-\nLocation: Latitude  50.0   Longitude 77.59\n"
+        "PRECTOTCORR     MERRA-2 Precipitation Corrected (mm/day)\n"
+        "T2M             MERRA-2 Temperature at 2 Meters (C)\n-END HEADER-\n"
+    )
+    for names in list(series), ["PRECTOTCORR", "T2M"]:
+        rows = pd.concat({name: wide(rated, series[name]) for name in names}, names=["PARAMETER"])
+        (tmp_path / "a.csv").write_text(header + rows.assign(ANN=-999).to_csv())
+        found = spei(tmp_path / "a.csv", scales=3)
+        assert_same(found, frame)
+    assert f"precipitation {12 * frame['rain'].mean():,.0f} mm, PET" in found.attrs["notes"][-1]
+
+
+def test_each_cell_of_a_grid_is_a_station(weather, tmp_path):
+    frame = weather()
+    rain = np.stack([frame["rain"] / lengths(frame), np.full(len(frame), np.nan)], axis=1)
+    heat = np.stack([frame["tmean"] + 273.15] * 2, axis=1)
+    axes = ("time", "lat", "lon")
+    grid = xarray.Dataset(
+        {
+            "pr": (axes, rain[:, None], {"units": "mm/day"}),
+            "tas": (axes, heat[:, None], {"units": "K"}),
+        },
+        {
+            "time": pd.date_range("1951-04", periods=len(frame), freq="MS"),
+            "lat": [50],
+            "lon": [1, 2],
+        },
+    )
+    grid.to_netcdf(tmp_path / "a.nc")
+    assert_same(spei(tmp_path / "a.nc", scales=3), frame)
+
+
+@pytest.mark.parametrize("layout", ["PSL", "CPC", "seasons"])
+def test_noaas_climate_indices(layout, tmp_path):
+    values = (np.arange(60) % 17 / 10 - 0.8).round(1)
+    values[-2:] = np.nan
+    years = enumerate(values.reshape(5, 12), 1950)
+    rows = "".join(f" {year}" + "".join(f"{v:6.1f}" for v in own) + "\n" for year, own in years)
+    seasons = ["DJF", "JFM", "FMA", "MAM", "AMJ", "MJJ", "JJA", "JAS", "ASO", "SON", "OND", "NDJ"]
+    text = {
+        "PSL": f"  1950  1954\n{rows.replace('   nan', '  -9.0')}  -9.0\n  An index, 1981-2010\n",
+        "CPC": f"YEAR  {'  '.join(calendar.month_abbr)}\n{rows.replace('   nan', '-999.9')}",
+        "seasons": " SEAS YR index\n"
+        + "".join(f" {seasons[i % 12]} {1950 + i // 12} {v}\n" for i, v in enumerate(values[1:-2])),
+    }[layout]
+    (tmp_path / "a.data").write_text(text)
+    found = read_predictors(tmp_path / "a.data", Reading(predictors=["index"])).iloc[:, 0]
+    # A mean of three months counts for the last of them.
+    np.testing.assert_array_equal(found.reindex(1950 * 12 + np.arange(1, 60)), values[1:])
 
 
 def test_gap_codes_traces_and_stated_units(weather):
@@ -112,19 +229,27 @@ MISTAKES = [
     (lambda f: f, {"calibrate_until": 1900}, "too short.*empty"),
     (lambda f: pd.concat([f, f[9:10]]), {}, "month 1952-01 is duplicated, in data rows 10 and 714"),
     (lambda f: pd.concat([daily(f), daily(f)[3:4]]), {}, "day 1951-04-04 is duplicated"),
-    (lambda f: daily(f)[::7], {}, "no month has a value for every day"),
+    (lambda f: daily(f)[::7], {}, "no month has a value for nearly every day"),
     (lambda f: f, {"latitude": None}, "no latitude.*--latitude"),
     (lambda f: f, {"latitude": 120}, "latitude = 120"),
     (lambda f: f.assign(tmean=f["tmean"] * 1.8 + 32), {}, "'tmean'.*temperature in °C"),
     (lambda f: f.assign(tmean=f["tmean"] + 273), {}, "data row 1: .*temperature in °C"),
     (lambda f: f.assign(rain=f["rain"] / 25.4), {}, "inches.*--precipitation-unit"),
     (lambda f: f, {"precipitation_unit": "in"}, "hardly be totals in in"),
-    (lambda f: f.assign(rain=f["rain"].mask(f.index == 4, -999)), {}, "row 5: -999.*--missing"),
-    (lambda f: f.assign(rain=f["rain"].mask(f.index == 4, 9999)), {}, "row 5: 9999.*--missing"),
+    (lambda f: f.assign(rain=f["rain"].mask(f.index == 4, -5)), {}, "row 5: -5.*--missing"),
+    (lambda f: f.assign(rain=(f["rain"] * 10).round()), {}, "rare, and the file gives no unit"),
+    (lambda f: f.assign(rain=(f["rain"] / 30).round()), {}, "mm/day.*--precipitation-unit"),
+    (lambda f: f.assign(et=2.5), {"pet": "et"}, "PET averages 30 mm a year"),
+    (lambda f: f, {"latitude": -50}, "warmest in the winter of latitude -50"),
+    (
+        lambda f: f.assign(rain=f["rain"].mask(f.index == 4, 9999)),
+        {"missing": []},
+        "row 5: 9999.*--missing",
+    ),
     (lambda f: f.assign(rain=f["rain"].astype(str).mask(f.index == 4, "x")), {}, r"the cell\.$"),
     (lambda f: f.assign(year=f["year"].mask(f.index == 4, 195)), {}, "row 5: '195' is not a year"),
     (lambda f: f.assign(month=f["month"] + 1), {}, "row 9: '13' is not a month"),
-    (lambda f: dated(f, "%d/%m/%y"), {}, "year of four digits"),
+    (lambda f: dated(f, "%d/%m/%y"), {}, "year of two digits"),
     (lambda f: f.drop(columns="month"), {}, "no date column"),
     (lambda f: f.drop(columns="tmean"), {}, "no tmean column.*SPI"),
     (lambda f: f.assign(tmean=np.nan), {}, "'tmean' has no values"),

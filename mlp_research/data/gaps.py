@@ -1,0 +1,50 @@
+"""What marks a missing value: words such as NA, and codes such as -999."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+WORDS = ["", "na", "n/a", "n.a.", "nan", "null", "?", "#n/a", "<na>", "nat"]
+# These can be real labels, but never numbers or dates.
+WORDS_IN_NUMBERS = [
+    *WORDS, "none", "missing", ".", "..", "-", "--", "---", "\N{EN DASH}", "\N{EM DASH}",
+    "#div/0!", "#value!", "#num!", "#null!", "inf", "-inf", "infinity", "-infinity",
+]  # fmt: skip
+# Rows of nines, sevens or eights, and the fill values of NetCDF and of 16- and 32-bit numbers.
+_CODE = re.compile(
+    r"-?99+(\.9+)?|-9(\.9+)?|-?(777+|888+)|-(77|88)|-?3276[78]|-214748364[78]"
+    r"|-?1e\+(20|3\d)|-?9\.969\d*e\+36|-?3\.40?\d*e\+38"
+)
+
+Span = Sequence[float]  # The least and the greatest of a column's true values.
+
+
+def is_code(value: float) -> bool:
+    """Whether a number is one that marks gaps. Single precision makes 999.900024 of 999.9."""
+    return any(_CODE.fullmatch(f"{value:.{digits}g}") for digits in (12, 7))
+
+
+def true_span(values: pd.Series) -> Span | None:
+    """The span of a column's values without any codes at its ends; None if too few tell it."""
+    low, high = values.min(), values.max()
+    if is_code(low) or is_code(high):
+        distinct = np.unique(values.dropna())
+        first = next((i for i, value in enumerate(distinct) if not is_code(value)), 0)
+        last = next((i for i, value in enumerate(distinct[::-1]) if not is_code(value)), 0)
+        rest = distinct[first : len(distinct) - last]
+        # Among prices such as 49 and 19.99, the dearest may well be 999.
+        are_prices = np.mean([f"{v:g}".endswith("9") for v in rest[-50:]]) > 0.4
+        low, high = rest[0], (high if are_prices else rest[-1])
+    return [float(low), float(high)] if low < high and values.count() >= 10 else None
+
+
+def find_codes(values: pd.Series, span: Span | None) -> list[float]:
+    """The codes that lie further from `span` than it is wide, or are negative where it is not."""
+    if span is None:
+        return []
+    low, high = span
+    below = low - (high - low)
+    is_far = (values < (max(below, -50) if low >= 0 else below)) | (values > high + (high - low))
+    return sorted(filter(is_code, values[is_far].unique().tolist()))

@@ -1,0 +1,76 @@
+"""Several tables of flows as one, with classes from their folders if they have no labels."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
+
+import pandas as pd
+
+from mlp_research.data.table import Table
+from mlp_research.domains.traffic import roles
+from mlp_research.errors import UserError
+
+_SUFFIXES = {".csv", ".tsv", ".arff", ".parquet", ".feather", ".binetflow"}
+
+
+def tables_in(folder: Path) -> list[Path]:
+    """The tables at any depth, without hidden files."""
+    found = (path for path in folder.rglob("*") if _SUFFIXES & set(map(str.lower, path.suffixes)))
+    shown = (p for p in found if not any(n.startswith(".") for n in p.relative_to(folder).parts))
+    return sorted(filter(Path.is_file, shown))
+
+
+def joined(tables: Sequence[Table], paths: Sequence[Path], target: str | None) -> Table:
+    table = _stacked(tables)
+    if len(tables) == 1 and ((target and table.find(target)) or roles.label_columns(table)):
+        return table
+    names = _below_common_folder(pd.Series([path.as_posix() for path in paths]))
+    files = names.repeat([len(own.frame) for own in tables]).reset_index(drop=True)
+    capture = roles.find_capture(table)
+    own = table.find(target) if target else next(iter(roles.label_columns(table)), None)
+    # CICFlowMeter gives every flow the label "No Label".
+    if not own or table.frame[own].replace("", None).nunique() < 2:
+        captures = _below_common_folder(table.frame[capture].astype("str")) if capture else files
+        for places in (places for places in (files, captures) if places.str.contains("/").all()):
+            own = own or target or "class"
+            classes = places.str.replace("/.*", "", regex=True)
+            table = replace(table, frame=table.frame.assign(**{own: classes}))
+            break
+    # Whole files can be held out only if each class is in several.
+    if (
+        own
+        and not capture
+        and files.groupby(table.frame[own]).nunique().drop("", errors="ignore").min() > 1
+    ):
+        table = replace(table, frame=table.frame.assign(capture=files))
+    return table
+
+
+def _below_common_folder(paths: pd.Series) -> pd.Series:
+    parts = {path: PurePosixPath(path.replace("\\", "/")).parts for path in paths.unique()}
+    levels = zip(*(own[:-1] for own in parts.values()), strict=False)
+    n_common = len(list(itertools.takewhile(lambda names: len(set(names)) == 1, levels)))
+    return paths.map({path: "/".join(own[n_common:]) for path, own in parts.items()}).astype("str")
+
+
+def _stacked(tables: Sequence[Table]) -> Table:
+    first, *others = tables
+    if not others:
+        return first
+    frames = [first.frame]
+    for table in others:
+        names = [table.require(name, f"as {first.origin} has") for name in first.frame]
+        for spare in table.frame.columns.difference(names):
+            raise UserError(f"{table.origin} has a column {spare!r} that {first.origin} lacks.")
+        frames.append(table.frame[names].set_axis(first.frame.columns, axis=1))
+    frame = pd.concat(frames, ignore_index=True)
+    mixed = {
+        name: frame[name].astype("str").fillna("") for name in frame if frame[name].dtype == object
+    }
+    return replace(
+        first,
+        frame=frame.assign(**mixed),
+        origin=f"{first.origin} and {len(others)} more joined",
+        notes=list(dict.fromkeys(note for table in tables for note in table.notes)),
+    )

@@ -1,0 +1,33 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from mlp_research.domains.table.loading import load_table
+from mlp_research.domains.table.spec import TableSpec
+from mlp_research.study.schema import SplitSpec
+
+
+@pytest.fixture(scope="session")
+def harvest():
+    """Never changed in place."""
+    rng = np.random.default_rng(0)
+    rain, ph = rng.uniform(300, 900, 60).round(1), rng.uniform(5, 8, 60).round(2)
+    site = np.repeat(["Genève", "Zürich", "Bern"], 20)
+    tonnes = (rain / 200 + ph + rng.normal(0, 0.2, 60)).round(2)
+    return pd.DataFrame({"site": site, "rain": rain, "ph": ph, "tonnes": tonnes})
+
+
+@pytest.fixture(scope="session")
+def loaded():
+    """The features and target that a study would learn from in a file, and its notes."""
+
+    def load(path, target="tonnes", split=None, **keys):
+        spec = TableSpec.parse({"source": str(path), "target": target} | keys)
+        _, [problem] = load_table(spec, path.parent, [SplitSpec.parse(split or {})])
+        data = problem.dataset(None)
+        frame = data.features.assign(**{target: data.target})
+        frame.attrs = {"notes": " ".join([*problem.notes, *problem.remarks])}
+        frame.attrs["classes"] = problem.classes
+        return frame.astype(dict.fromkeys(frame.select_dtypes("category"), "str"))
+
+    return load
