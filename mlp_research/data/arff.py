@@ -55,18 +55,13 @@ class _Attribute:
 def read_arff(text: Text, spelling: Spelling, in_parts: bool) -> Iterator[Table]:
     with text.open() as file:
         attributes, n_lines = _read_header(file, text)
-        rows = _Rows(text, attributes)
-        while block := file.read(_CHARACTERS_A_PART if in_parts else -1) + file.readline():
-            lines = pc.split_pattern(pa.array([block], pa.large_string()), "\n")[0].values
-            check_values(text.path, len(lines) * len(attributes))
-            cells = rows.cells(lines, n_lines + 1)
-            n_lines += len(lines) - 1
-            columns = [
-                a.typed(pc.list_element(cells, i).to_pandas().str.strip())
-                for i, a in enumerate(attributes)
-            ]
-            frame = pd.concat(columns, axis=1, keys=range(len(columns)))
-            frame.columns = pd.Index([attribute.name for attribute in attributes])
+        rows = _Rows(text, attributes, is_limited=not in_parts)
+        parts = rows.parts(file, n_lines + 1)
+        if not in_parts:
+            parts = iter([[pd.concat(own, ignore_index=True) for own in zip(*parts, strict=True)]])
+        for cells in filter(None, parts):
+            typed = (attribute.typed(own) for attribute, own in zip(attributes, cells, strict=True))
+            frame = pd.concat(typed, axis=1).set_axis([own.name for own in attributes], axis=1)
             unused = ["The weights of the file's rows are not used."] * rows.has_weights
             table = tidy(frame, str(text.path), spelling, is_typed=True)
             yield replace(table, notes=(*text.notes, *unused))
@@ -93,10 +88,22 @@ def _read_header(file: IO[str], text: Text) -> tuple[list[_Attribute], int]:
 class _Rows:
     text: Text
     attributes: Sequence[_Attribute]
+    is_limited: bool
     has_weights: bool = False
 
-    def cells(self, lines: pa.Array, first_line: int) -> pa.Array:
-        """A list of values for each line that holds a row. A gap is the empty string."""
+    def parts(self, file: IO[str], first_line: int) -> Iterator[list[pd.Series]]:
+        n_values = 0
+        while block := file.read(_CHARACTERS_A_PART) + file.readline():
+            n_lines = block.count("\n")
+            # A few bytes of a sparse row stand for many values.
+            n_values = n_values * self.is_limited + n_lines * len(self.attributes)
+            check_values(self.text.path, n_values)
+            yield self._columns(block, first_line)
+            first_line += n_lines
+
+    def _columns(self, block: str, first_line: int) -> list[pd.Series]:
+        """Each attribute's values in some lines, as text. A gap is the empty string."""
+        lines = pc.split_pattern(pa.array([block], pa.large_string()), "\n")[0].values
         is_plain = pc.and_(
             pc.match_substring_regex(lines, f"^{_PLAIN_VALUE}(,{_PLAIN_VALUE})*$"),
             pc.equal(pc.count_substring(lines, ","), len(self.attributes) - 1),
@@ -104,10 +111,14 @@ class _Rows:
         others = pc.indices_nonzero(pc.invert(is_plain))
         numbered = zip(others.to_pylist(), lines.take(others).to_pylist(), strict=True)
         rows = [self._row(line, first_line + position) for position, line in numbered]
-        for old, new in ("'", ""), ("?", ""), (",", _BETWEEN):
-            lines = pc.replace_substring(lines, old, new)
+        between = "," if rows.count(None) == len(rows) else _BETWEEN
+        for old, new in ("'", ""), ("?", ""), (",", between):
+            if old != new and old in block:
+                lines = pc.replace_substring(lines, old, new)
         lines = pc.replace_with_mask(lines, pc.invert(is_plain), pa.array(rows, lines.type))
-        return pc.split_pattern(lines.drop_null(), _BETWEEN)
+        cells = pc.split_pattern(lines.drop_null(), between)
+        columns = (pc.list_element(cells, i).to_pandas() for i in range(len(self.attributes)))
+        return [column.str.strip() if " " in block else column for column in columns]
 
     def _row(self, line: str, number: int) -> str | None:
         if not (tokens := _tokens(line)):

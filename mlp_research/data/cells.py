@@ -55,7 +55,7 @@ class Cells:
             return "date"
         if column.dtype.kind != "O":
             return "number"
-        if numbers.plain(column) is not None:
+        if self._quickly(name) is not None:
             return "category" if self._are_codes(name) else "number"
         counts = self._without_gaps(column).value_counts()
         if counts.empty:
@@ -83,11 +83,11 @@ class Cells:
             return (column / pd.Timedelta(hours=1)).astype("float64")
         if column.dtype.kind in "iuf":
             values = column.astype("float64")
-        else:
-            values = self._parse_numbers(name, column.astype("str").fillna(""))
+        elif (values := self._quickly(name)) is None:
+            values = self._parsed[name] = self._parse_numbers(name, column.astype("str").fillna(""))
         if codes := self._given_codes:
             values = values.mask(np.isclose(values.to_numpy()[:, None], codes, 1e-7, 0).any(axis=1))
-        return values.where(np.isfinite(values))
+        return values.mask(is_infinite) if (is_infinite := np.isinf(values)).any() else values
 
     def span(self, values: pd.Series) -> gaps.Span | None:
         """What tells a column's codes of gaps from its values, unless the user has named them."""
@@ -118,8 +118,8 @@ class Cells:
         if column.dtype.kind == "M":
             return (pd.to_datetime(column, utc=True) if in_utc else column).dt.tz_localize(None)
         # Each spelling is parsed once, under the first row that has it.
-        column = _as_text(column)
-        codes, first = pd.factorize(column)[0], column.drop_duplicates()
+        codes = pd.factorize(column, use_na_sentinel=False)[0]
+        first = _as_text(column[~pd.Series(codes, column.index).duplicated()])
         parsed = self._parse_dates(name, self._without_gaps(first), in_utc, first_year)
         return parsed.reindex(first.index).iloc[codes].set_axis(column.index)
 
@@ -207,11 +207,24 @@ class Cells:
         is_level = len(texts) <= _FEW or texts.str.len().nunique() == 1
         return bool(texts.str.fullmatch(r"0\d+").any() or is_level)
 
+    @functools.cached_property
+    def _parsed(self) -> dict[str, pd.Series]:
+        return {}
+
+    def _quickly(self, name: str) -> pd.Series | None:
+        """A column's numbers, if they were parsed before or have nothing but a decimal mark."""
+        column = self.table.frame[name]
+        if name not in self._parsed and column.dtype.kind == "O":
+            if (self.decimal_mark or ("," if self.table.has_semicolons else ".")) == ",":
+                unclear = "." if self.decimal_mark else ".,"
+                if any(column.str.contains(mark, regex=False).any() for mark in unclear):
+                    return None
+                column = column.str.replace(",", ".")
+            if (values := numbers.plain(column)) is not None:
+                self._parsed[name] = values
+        return self._parsed.get(name)
+
     def _parse_numbers(self, name: str, column: pd.Series) -> pd.Series:
-        plain = numbers.plain(column)
-        presumed = "," if self.table.has_semicolons else "."
-        if plain is not None and (self.decimal_mark or presumed) == ".":
-            return plain
         written = texts = self._without_gaps(column).replace({"True": "1", "False": "0"})
         fits = numbers.fits(texts)
         is_marked = not any(fit.all() for fit in fits.values())

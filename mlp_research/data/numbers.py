@@ -29,7 +29,8 @@ def is_unit(text: str) -> bool:
 def plain(column: pd.Series) -> pd.Series | None:
     """The quick way, for a column that holds only `1234.5` and the commonest gaps."""
     try:
-        return _to_float(column.mask(column.isin(["", "NA"])))
+        is_gap = (column == "") | (column == "NA")
+        return _to_float(column.mask(is_gap) if is_gap.any() else column)
     except pa.ArrowInvalid:
         return None
 

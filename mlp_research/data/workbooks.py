@@ -65,10 +65,12 @@ def _read(path: Path, spelling: Spelling) -> Iterator[Table]:
             "write them. Open the workbook in Excel or LibreOffice, and save it again."
         )
     cells = np.array(rows, dtype=object)
-    for (top, left), (bottom, right) in merged:
+    # From the last, since the spans that pandas writes in .ods overlap those below them.
+    for (top, left), (bottom, right) in reversed(merged):
         is_title = top == bottom and right - left + 1 >= sheet.width
         if top < cells.shape[0] and left < cells.shape[1] and not is_title:
-            cells[top : bottom + 1, left : right + 1] = cells[top, left]
+            span = cells[top : bottom + 1, left : right + 1]
+            span[span == ""] = cells[top, left]
     if any(top < bottom for (top, _), (bottom, _) in merged):
         notes.append("A merged cell counts for each row that it spans.")
     n_above = (spelling.header_row or 1) - 1 if spelling.is_binding else 0

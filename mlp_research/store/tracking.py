@@ -38,6 +38,7 @@ class Tracker:
     def __init__(self, folder: Path, manifest: Manifest) -> None:
         self.failure: Exception | None = None
         self._folder, self._manifest = folder, manifest
+        self._study_key = digest(without_folders(manifest.study))
         self._ids: dict[str, str] = {}
         self._parents: dict[str, str | None] = {}
         self._finished: set[str] = set()
@@ -101,7 +102,7 @@ class Tracker:
                 tags, status = run.data.tags, run.info.status
                 key = tags[_KEY_TAG]
                 self._ids[key], self._parents[key] = run.info.run_id, tags.get(_PARENT_TAG)
-                is_current = key or tags.get(_STUDY_TAG) == digest(self._manifest.study)
+                is_current = key or tags.get(_STUDY_TAG) == self._study_key
                 if is_current and status == _last_status(tags.get("state")):
                     self._finished.add(key)
             if not (token := page.token):
@@ -204,7 +205,7 @@ class Tracker:
                 if not path.name.startswith((".", CACHE)):
                     log = self._client.log_artifacts if path.is_dir() else self._client.log_artifact
                     log(self._ids[""], str(path), path.name if path.is_dir() else None)
-            self._client.set_tag(self._ids[""], _STUDY_TAG, digest(self._manifest.study))
+            self._client.set_tag(self._ids[""], _STUDY_TAG, self._study_key)
         for key in sorted(self._ids.keys() - self._finished, reverse=True):  # The parent last.
             self._close(key)
 

@@ -1,4 +1,5 @@
 import tomllib
+from pathlib import Path
 
 import pytest
 import tomli_w
@@ -94,7 +95,7 @@ def test_a_grid_is_run_whole_unless_a_budget_is_given(plan):
 
 def test_the_editable_study_is_short_and_its_recipe_counts(plan, tmp_path):
     table = {"name": "yield", "data": {"source": "plots.csv", "target": "tonnes"}}
-    text, original = editable_study(table, plan({})), plan({}).study
+    text, original = editable_study(table, plan({}), Path("elsewhere")), plan({}).study
     assert len(text.splitlines()) < 45
     edited = tomllib.loads(text) | {"name": "yield"}
     assert make_plan(edited, tmp_path).study == original

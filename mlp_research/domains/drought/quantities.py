@@ -21,6 +21,7 @@ _POSSIBLE = {
 }
 _WETTEST_YEAR_MM = 13_000
 _HOTTEST_YEAR_C = 36
+_TROPIC = 23.5
 _YEARLY_PET_MM = (60, 5000)
 
 
@@ -90,11 +91,11 @@ def check_climate(months: pd.DataFrame, place: str, reading: Reading, is_unit_kn
 
 
 def check_hemisphere(months: pd.DataFrame, latitude: float, place: str) -> None:
-    """Outside the tropics, summer is warmer than winter."""
+    """Refuse a southern station whose latitude lacks its minus sign."""
     warmth = months.filter(["tmean", "tmax"]).mean(axis=1).dropna()
     season = (warmth.index + 1) % 12 // 3  # 0 from December to February.
-    july_over_january = warmth[season == 2].mean() - warmth[season == 0].mean()
-    if len(warmth) >= 24 and abs(latitude) > 23.5 and july_over_january * np.sign(latitude) < -4:
+    january_over_july = warmth[season == 0].mean() - warmth[season == 2].mean()
+    if len(warmth) >= 24 and latitude > _TROPIC and january_over_july > 4:
         raise UserError(
             f"{place} is warmest in the winter of latitude {latitude:g}. Latitudes south of the "
             f"equator are negative: correct the sign in {setting('latitude')} or the file."

@@ -121,7 +121,8 @@ def test_the_command(weather, tmp_path):
         capture_output=True,
         text=True,
     )
-    assert (done.stdout, done.stderr) == ("Wrote 713 months to out.csv\n", "")
+    assert done.stdout.startswith("in: mean annual precipitation ")
+    assert (done.stdout.splitlines()[1:], done.stderr) == (["Wrote 713 months to out.csv"], "")
     written = pd.read_csv(tmp_path / "out.csv")
     expected = spei(weather(), latitude=-33.5, scales=[3, 12], calibrate_until=1990)
     assert list(written) == ["date", "spei_3", "spei_12"]

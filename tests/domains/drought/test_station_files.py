@@ -240,7 +240,7 @@ MISTAKES = [
     (lambda f: f.assign(rain=(f["rain"] * 10).round()), {}, "rare, and the file gives no unit"),
     (lambda f: f.assign(rain=(f["rain"] / 30).round()), {}, "mm/day.*--precipitation-unit"),
     (lambda f: f.assign(et=2.5), {"pet": "et"}, "PET averages 30 mm a year"),
-    (lambda f: f, {"latitude": -50}, "warmest in the winter of latitude -50"),
+    (lambda f: f.assign(tmean=20 - f["tmean"]), {}, "warmest in the winter of latitude 50"),
     (
         lambda f: f.assign(rain=f["rain"].mask(f.index == 4, 9999)),
         {"missing": []},

@@ -142,6 +142,8 @@ def test_areas_in_degrees_feet_and_web_mercator():
     assert grid((1, 1), 100, 200, 2249).row_areas[0] == pytest.approx(0.185807, rel=1e-5)
     at_60_north = grid((1, 1), 100, 100, 3857, north=8_399_738)
     assert at_60_north.row_areas[0] == pytest.approx(0.25, rel=0.005)
+    plate_carree = grid((1, 1), 100, 100, 4087, north=60 * 111_319.49)
+    assert plate_carree.row_areas[0] == pytest.approx(0.5, rel=0.005)
 
 
 def test_distances_on_oblong_cells():

@@ -224,3 +224,16 @@ def test_a_legend_file_gives_names_and_colours(valley):
     assert landscape.maps[2000][0, 0] == NODATA
     with pytest.raises(UserError, match="repeats a code or a name"):
         valley.load(legend=valley.table("legend.csv", text + "13;farm;\n"))
+
+
+def test_a_bands_scale_and_offset(valley):
+    packed = np.round((valley.drivers["height"] - 300) * 10).astype(np.int16)
+    height = (packed / 10 + 300).astype(np.float32)
+    packed[20:30], height[20:30] = -32768, np.nan
+    with rasterio.open(path := valley.save("packed.tif", packed), "r+") as file:
+        file.scales, file.offsets = [0.1], [300]
+    found, expected = (
+        feature(valley.load(drivers={"height": own}), "driver height")[1]
+        for own in (path, valley.save("plain.tif", height))
+    )
+    np.testing.assert_allclose(found, expected, rtol=1e-6)

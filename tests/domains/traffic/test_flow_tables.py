@@ -286,3 +286,43 @@ def test_a_change_of_folds_still_keeps_captures_whole(sessions, given, overrides
     captures = flows(sessions)["capture"]
     for fold in made.tasks[0].splitter.outer(0):
         assert not set(captures[fold.train]) & set(captures[fold.test])
+
+
+def test_no_verdict_name_or_fingerprint_is_a_feature(plan):
+    numbers = ["application_confidence", "L7Protocol", "risk_score", "is_vpn", "src2dst_bytes"]
+    texts = {
+        "application_category_name": ["VPN", "Web"],
+        "ja3": ["a0e9", "b3f1"],
+        "issuer": ["Acme", "Other"],
+        "Protocol": ["OpenVPN", "TLS"],
+        "proto": ["tcp", "udp"],
+        "conn_state": ["SF", "S0"],
+        "label": ["vpn", "plain"],
+    }
+    frame = pd.DataFrame({name: np.arange(100) ** 2 % 37 for name in numbers})
+    frame = frame.assign(**{name: np.resize(values, 100) for name, values in texts.items()})
+    assert list(features(plan(frame))) == ["src2dst_bytes", "proto", "conn_state"]
+    assert "issuer" in features(plan(frame, keep="issuer"))
+
+
+def test_tables_in_class_folders_or_a_list_are_the_captures_own_study(plan, sessions, tmp_path):
+    def learnt(source):
+        study = {"name": "t", "data": {"kind": "traffic", "source": source}}
+        made = make_plan(study, tmp_path)
+        assert make_plan(made.study, tmp_path).study == made.study
+        data, task = made.tasks[0].problem.dataset(np.arange(1)), made.tasks[0]
+        frame = data.features.assign(y=np.array(task.problem.classes)[data.target])
+        return frame.astype({"protocol": "str"}), task.splitter.spec.method
+
+    paths = sorted(sessions.glob("*/*"))
+    for path in paths:
+        (folder := tmp_path / "tables" / path.parent.name).mkdir(parents=True, exist_ok=True)
+        own = flows(path).drop(columns="capture").assign(Label="No Label")
+        own.to_csv(folder / f"{path.stem}.csv", index=False)
+        own.assign(Label=folder.name).to_csv(tmp_path / f"{folder.name}{path.stem}.csv")
+    flows(sessions).to_csv(tmp_path / "all.csv", index=False)
+    expected, _ = learnt(str(sessions))
+    for source in "tables", "all.csv", [f"{path.parent.name}{path.stem}.csv" for path in paths]:
+        found, method = learnt(source)
+        pd.testing.assert_frame_equal(found, expected)
+        assert method == "group"
