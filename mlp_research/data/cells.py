@@ -71,7 +71,8 @@ class Cells:
                 digits = digits.mask(digits.index.isin(units.index), texts)  # As in "12B".
             are_marked = (numbers.are_numbers(digits) | numbers.are_clocks(texts)) & ~are_bare
             if are_marked.any():
-                is_number = len(texts) > _FEW and _mostly(counts, are_bare | are_marked)
+                are_levels = len(texts) <= _FEW or texts.str.fullmatch(r"0\d+").any()
+                is_number = not are_levels and _mostly(counts, are_bare | are_marked)
                 return "number" if is_number else "category"
         return "number" if _mostly(counts, are_bare) and not self._are_codes(name) else "category"
 
@@ -268,11 +269,7 @@ class Cells:
     def _keep_unit(self, name: str, units: pd.Series, written: pd.Series) -> None:
         """Refuse a second unit. A column with few units among bare numbers has stray words."""
         for row, unit in units.drop_duplicates().items():
-            if (
-                name not in self.units
-                and len(units) < len(written) / 2
-                and not numbers.is_unit(unit)
-            ):
+            if name not in self.units and len(units) < len(written) / 2:
                 self._refuse(name, written, written.index.to_series() == row, "a number")
             if numbers.unit_key(unit) != numbers.unit_key(self.units.setdefault(name, unit)):
                 raise UserError(

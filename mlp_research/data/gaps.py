@@ -41,10 +41,10 @@ def true_span(values: pd.Series) -> Span | None:
 
 
 def find_codes(values: pd.Series, span: Span | None) -> list[float]:
-    """The codes that lie further from `span` than it is wide, or are negative where it is not."""
+    """The codes that lie far outside `span`, or are well below zero where it is not."""
     if span is None:
         return []
     low, high = span
-    below = low - (high - low)
-    is_far = (values < (max(below, -50) if low >= 0 else below)) | (values > high + (high - low))
+    below, above = min(low - (high - low), 2 * low), max(high + (high - low), 2 * high)
+    is_far = (values < (max(below, -50) if low >= 0 else below)) | (values > above)
     return sorted(filter(is_code, values[is_far].unique().tolist()))

@@ -37,6 +37,7 @@ def test_a_code_is_a_gap(code, harvest, loaded, tmp_path):
     "values",
     [
         [*range(18, 91), 99],  # Ages.
+        [92, 95, 99] * 9,  # Years.
         [*np.linspace(-98, -80, 20), -99],  # Longitudes.
         [*range(-5000, 5000, 250), -999],
         [19, 29, 49, 79, 149, 199, 249, 299, 349, 399, 999],  # Prices.
@@ -96,6 +97,7 @@ def test_two_units_are_an_error():
     "values",
     [
         ["00501", "10001", "60601"],
+        [*map("{:03}".format, range(20)), "136A"],
         ["5 mg", "10 mg", "20 mg"],
         ["<=50K", ">50K"],
         ["1", "2", "3", "4", ">4"],
