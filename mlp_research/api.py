@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from mlp_research.analysis.noise import summarise_all
-from mlp_research.data.frames import as_pandas, name_of, with_plain_types
+from mlp_research.data.frames import as_source, name_of, with_plain_types
 from mlp_research.data.shift import WARNING
 from mlp_research.data.table import check_values
 from mlp_research.domains import find_domain
@@ -98,8 +98,8 @@ class Run:
         self, data: Data, output: PathLike, model: str | None = None, task: str | None = None
     ) -> int:
         """As `predict`, but streamed to a CSV file in bounded memory. Gives the number of rows."""
-        data = as_pandas(data)
-        if not isinstance(data, pd.DataFrame) and Path(output).resolve() == Path(data).resolve():
+        data = as_source(data)
+        if isinstance(data, Path) and Path(output).resolve() == data.resolve():
             raise UserError(f"{output} is the input file. Write the predictions to another.")
         marked: Counter[str] = Counter()
 
@@ -239,7 +239,7 @@ def _study_table(
     runs: Path,
 ) -> tuple[dict[str, Any], Path | None]:
     """The study's tables, and the file that they came from if any."""
-    study = as_pandas(study)
+    study = study if isinstance(study, Mapping | str) else as_source(study)
     if isinstance(study, Mapping):
         table, file = {"name": "study"} | copy.deepcopy(dict(study)), None
     elif isinstance(study, pd.DataFrame):

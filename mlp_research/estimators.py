@@ -145,7 +145,8 @@ class MLPRegressor(RegressorMixin, _Estimator):
 class MLPClassifier(ClassifierMixin, _Estimator):
     def fit(self, X: Any, y: Any) -> Self:
         features, labels = self._features(X, y, reset=True), _target(y, None)
-        check_classification_targets(labels)
+        if not isinstance(getattr(y, "dtype", None), pd.CategoricalDtype):
+            check_classification_targets(labels)
         self.classes_, codes = np.unique(labels, return_inverse=True)
         if len(self.classes_) < 2:
             raise ValueError("y has only one class, so there is nothing to learn.")
@@ -171,6 +172,8 @@ def _kind(cells: Cells, name: str, given: Any) -> Kind:
 
 
 def _target(y: Any, dtype: type | None) -> Array:
+    if dtype and getattr(getattr(y, "dtype", None), "kind", "") in {"m", "M"}:
+        raise ValueError("y holds dates or durations. Give it as numbers, such as hours.")
     if isinstance(y, pd.Series) and not isinstance(y.dtype, np.dtype):
         y = np.array(y.tolist(), dtype=object if y.hasnans else None)
     return column_or_1d(check_array(y, dtype=dtype, ensure_2d=False, input_name="y"), warn=True)

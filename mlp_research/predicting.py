@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 import pandas as pd
 
-from mlp_research.data.frames import as_pandas
+from mlp_research.data.frames import as_source
 from mlp_research.domains import find_domain
 from mlp_research.errors import UserError, suggest
 from mlp_research.store.final import FinalModel, final_models, read_index
@@ -42,8 +42,7 @@ class Predictor:
         if name not in self._models:
             self._models[name] = final_models(self._folder, self._domain.kinds, name)
         chosen = [own for own in self._models[name] if not task or own.task == task]
-        data = as_pandas(data)
-        return self._domain.predict(chosen, data if isinstance(data, pd.DataFrame) else Path(data))
+        return self._domain.predict(chosen, as_source(data))
 
     def whole(self, data: Data, model: str | None, task: str | None) -> pd.DataFrame:
         first, *rest = self.parts(data, model, task)

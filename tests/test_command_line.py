@@ -134,6 +134,7 @@ def test_the_written_study_resumes_its_folder_and_doubles_nothing(home, first):
         (["report", "runs"], "not a run folder"),
     ],
 )
+@pytest.mark.slow
 def test_a_mistake_gets_one_message_and_harms_nothing(home, first, arguments, message):
     before = contents(home)
     done = call(home, *arguments)
@@ -154,6 +155,7 @@ def test_light_commands_stay_light(home, first, arguments, heavy):
     assert heavy not in {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
 
 
+@pytest.mark.slow
 def test_ui_serves_the_store_on_loopback(home, first, serve):
     server = serve("mlp_research", "ui", "--port", "{port}", cwd=home).wait()
     found = server.open("/api/2.0/mlflow/experiments/get-by-name?experiment_name=plots")
@@ -162,6 +164,7 @@ def test_ui_serves_the_store_on_loopback(home, first, serve):
     assert {connection.laddr.ip for connection in listening} == {"127.0.0.1"}
 
 
+@pytest.mark.slow
 def test_mlflow_serves_what_predict_gives(home, first, serve):
     run, source = mlp_research.load(home / "runs/plots"), pd.read_csv(home / "plots.csv")
     uri = json.loads((run.folder / "mlflow.json").read_text())["model_uri"]
@@ -183,6 +186,7 @@ def test_mlflow_serves_what_predict_gives(home, first, serve):
     assert not list(home.glob("runs/mlartifacts/**/*.pkl"))
 
 
+@pytest.mark.slow
 def test_a_copy_elsewhere_is_reproduced_bit_for_bit(home, first, tmp_path):
     shutil.copytree(home / "runs/plots", tmp_path / "copy")
     before = contents(tmp_path)

@@ -79,6 +79,7 @@ def write_maps():
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if list(blocks(p))], ids=lambda page: page.stem)
+@pytest.mark.slow
 def test_the_examples_run(page, home):
     names, data, studies = (
         {"mlp_research": mlp_research},

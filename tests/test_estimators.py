@@ -9,6 +9,7 @@ from mlp_research import MLPClassifier, MLPRegressor
 
 
 @parametrize_with_checks([MLPRegressor(), MLPClassifier()])
+@pytest.mark.slow
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 

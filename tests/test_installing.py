@@ -18,6 +18,7 @@ def succeed(*command, **options):
 
 
 @pytest.mark.parametrize("origin", ["wheel", "git"])
+@pytest.mark.slow
 def test_an_installed_copy_runs_house_prices(origin, tmp_path, runs):
     uv, site = [sys.executable, "-m", "uv"], tmp_path / "site"
     if origin == "wheel":

@@ -58,6 +58,7 @@ def many_cells(path):
         ("in.tif", hollow(MAX_RASTER_BYTES), ["run", "maps.toml"], "8,192 MiB"),
     ],
 )
+@pytest.mark.slow
 def test_a_refusal_under_a_memory_cap(tmp_path, name, write, arguments, limit):
     write(tmp_path / name)
     (tmp_path / "maps.toml").write_text(MAPS)

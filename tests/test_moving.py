@@ -12,6 +12,7 @@ from mlp_research import UserError
 from mlp_research.study.files import read_study
 
 
+@pytest.mark.slow
 def test_a_renamed_project_runs_as_before(tmp_path):
     old, new = tmp_path / "old", tmp_path / "new"
     old.mkdir()

@@ -9,6 +9,7 @@ import mlp_research
 ONLY_MLP = {"models": {"mlp": {}}, "tuning.trials": 0}
 
 
+@pytest.mark.slow
 def test_the_mlp_on_ames(runs):
     overrides = ONLY_MLP | {"final": []}
     run = mlp_research.run("house-prices", out=runs / "ames", overrides=overrides, quiet=True)
@@ -17,6 +18,7 @@ def test_the_mlp_on_ames(runs):
     assert "Development data" in (run.folder / "tables" / "leaderboard.md").read_text()
 
 
+@pytest.mark.slow
 def test_the_kaggle_submission_is_valid(real_data, runs):
     sample = pd.read_csv(real_data("house-prices/sample_submission.csv"))
     run = mlp_research.run(
@@ -29,6 +31,7 @@ def test_the_kaggle_submission_is_valid(real_data, runs):
     assert "quick run" in (run.folder / "report.html").read_text()
 
 
+@pytest.mark.slow
 def test_a_dataframe_on_jax_with_seeds_and_a_diverging_trial(plots, runs):
     pytest.importorskip("jax")
     net = {"kind": "mlp", "recipe": "plain", "optimiser": "sgd", "epochs": 1, "width": 8}

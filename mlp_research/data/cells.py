@@ -10,7 +10,9 @@ import numpy as np
 import pandas as pd
 
 from mlp_research.data import dates, gaps, numbers
-from mlp_research.data.table import DecimalMark, Table
+from mlp_research.data.date_cells import fits_date_format, parse_dates
+from mlp_research.data.number_cells import parse_numbers
+from mlp_research.data.table import DecimalMark, Table, as_text
 from mlp_research.errors import UserError
 
 T = TypeVar("T")
@@ -18,8 +20,10 @@ Kind = Literal["number", "category", "date"]
 
 _DECIMAL = r"-?\d+\.(\d\d?|\d{4,})"  # Which no thousands separator could give.
 _FEW = 10  # So few values are levels, such as "5 mg" and "10 mg", rather than measurements.
-_PART_OF_TIME = (
+# The names of numbers that are written with leading zeros.
+_PADDED_NUMBER = (
     r"(?i)(.*[\W_])?(year|yr|month|mon?|mm|week|day|dd|doy|hour|hr|hh(mm)?|minute|time|date|age)"
+    r"|.*(dir(ection)?|bearing|heading|azimuth|angle)([\W_].*)?"
 )
 
 
@@ -30,6 +34,7 @@ class Cells:
     table: Table
     offers_types: bool = True  # Whether the study has a `data.types` that messages can suggest.
     survey: "Survey | None" = None  # If the table is only a part of its file.
+    guesses_codes: bool = True  # Whether its source may mark gaps by numbers such as -999.
     # The columns to which each rule for unusual cells was applied, and the units found in cells.
     applied: dict[str, dict[str, None]] = field(default_factory=dict)
     units: dict[str, str] = field(default_factory=dict)
@@ -51,13 +56,13 @@ class Cells:
         column = self.table.frame[name]
         if name in self.table.categories:
             return "category"
-        if column.dtype.kind == "M" or self._fits_date_format(name):
+        if column.dtype.kind == "M" or fits_date_format(self, name):
             return "date"
         if column.dtype.kind != "O":
             return "number"
         if self._quickly(name) is not None:
             return "category" if self._are_codes(name) else "number"
-        counts = self._without_gaps(column).value_counts()
+        counts = self.without_gaps(column).value_counts()
         if counts.empty:
             return "category"  # Marks such as "none" and "-" are labels if they are all there is.
         texts, counts = pd.Series(counts.index), counts.reset_index(drop=True)
@@ -67,7 +72,8 @@ class Cells:
         if not are_bare.all():
             digits, units = numbers.split_marks(texts)
             named = units.drop_duplicates()
-            if len({*map(numbers.unit_key, named)}) > 1 and not all(map(numbers.is_unit, named)):
+            are_units = all(map(numbers.is_unit, named)) and not texts.str.isalnum().all()
+            if len({*map(numbers.unit_key, named)}) > 1 and not are_units:
                 digits = digits.mask(digits.index.isin(units.index), texts)  # As in "12B".
             are_marked = (numbers.are_numbers(digits) | numbers.are_clocks(texts)) & ~are_bare
             if are_marked.any():
@@ -85,14 +91,15 @@ class Cells:
         if column.dtype.kind in "iuf":
             values = column.astype("float64")
         elif (values := self._quickly(name)) is None:
-            values = self._parsed[name] = self._parse_numbers(name, column.astype("str").fillna(""))
+            values = self._parsed[name] = parse_numbers(self, name, column.astype("str").fillna(""))
         if codes := self._given_codes:
             values = values.mask(np.isclose(values.to_numpy()[:, None], codes, 1e-7, 0).any(axis=1))
         return values.mask(is_infinite) if (is_infinite := np.isinf(values)).any() else values
 
     def span(self, values: pd.Series) -> gaps.Span | None:
         """What tells a column's codes of gaps from its values, unless the user has named them."""
-        return gaps.true_span(values) if self.table.spelling.missing is None else None
+        is_guessed = self.guesses_codes and self.table.spelling.missing is None
+        return gaps.true_span(values) if is_guessed else None
 
     def without_codes(self, name: str, values: pd.Series, span: gaps.Span | None) -> pd.Series:
         if not (codes := gaps.find_codes(values, span)):
@@ -120,8 +127,8 @@ class Cells:
             return (pd.to_datetime(column, utc=True) if in_utc else column).dt.tz_localize(None)
         # Each spelling is parsed once, under the first row that has it.
         codes = pd.factorize(column, use_na_sentinel=False)[0]
-        first = _as_text(column[~pd.Series(codes, column.index).duplicated()])
-        parsed = self._parse_dates(name, self._without_gaps(first), in_utc, first_year)
+        first = as_text(column[~pd.Series(codes, column.index).duplicated()])
+        parsed = parse_dates(self, name, self.without_gaps(first), in_utc, first_year)
         return parsed.reindex(first.index).iloc[codes].set_axis(column.index)
 
     def labels(self, name: str, known: Collection[str] | None = None) -> pd.Series:
@@ -130,7 +137,7 @@ class Cells:
         A word such as NA is a label if it is `known` as one, or else if the source says so.
         """
         codes, distinct = pd.factorize(self.table.frame[name], use_na_sentinel=False)
-        texts = _as_text(pd.Series(distinct))
+        texts = as_text(pd.Series(distinct))
         if self.table.spelling.missing is not None:
             is_gap = texts.str.lower().isin(["", *self._given_words])
             is_gap |= pd.to_numeric(texts, errors="coerce").isin(self._given_codes)
@@ -191,18 +198,18 @@ class Cells:
         codes = pd.to_numeric(pd.Series(self._given_words, dtype="str"), errors="coerce")
         return codes.dropna().tolist()
 
-    def _without_gaps(self, column: pd.Series) -> pd.Series:
+    def without_gaps(self, column: pd.Series) -> pd.Series:
         return column[~column.str.lower().isin([*gaps.WORDS_IN_NUMBERS, *self._given_words])]
 
     def _are_codes(self, name: str) -> bool:
         """Whether a column of digits holds labels, as postal codes are."""
         column, is_text = self.table.frame[name], name in self.table.texts
-        top = self._without_gaps(column.head(100))
-        if re.fullmatch(_PART_OF_TIME, name) or not top.str.isdigit().all():
+        top = self.without_gaps(column.head(100))
+        if re.fullmatch(_PADDED_NUMBER, name) or not top.str.isdigit().all():
             return False
         if not is_text and not column[column.str.startswith("0")].str.len().max() > 1:
             return False
-        texts = self._without_gaps(column.drop_duplicates())
+        texts = self.without_gaps(column.drop_duplicates())
         if texts.empty or not texts.str.isdigit().all():
             return False
         is_level = len(texts) <= _FEW or texts.str.len().nunique() == 1
@@ -225,120 +232,7 @@ class Cells:
                 self._parsed[name] = values
         return self._parsed.get(name)
 
-    def _parse_numbers(self, name: str, column: pd.Series) -> pd.Series:
-        written = texts = self._without_gaps(column).replace({"True": "1", "False": "0"})
-        fits = numbers.fits(texts)
-        is_marked = not any(fit.all() for fit in fits.values())
-        if is_marked:
-            if (are_clocks := numbers.are_clocks(texts)).mean() > 0.5:
-                self._refuse(name, texts, ~are_clocks, "a time")
-                self.note(name, "Durations and times of day are in hours: {}.")
-                return numbers.hours(texts).reindex(column.index)
-            texts, units = numbers.split_marks(texts)
-            self._keep_unit(name, units, written)
-            fits = numbers.fits(texts)
-        values = numbers.parse(texts, self._mark(name, written, fits))
-        if is_marked and written.str.contains("^[<>≤≥]").any():
-            self.note(
-                name,
-                "In {}, a value below a limit (<x) is read as half of it, and one above (>x) as x.",
-            )
-            values = values.mask(written.str.contains("^[<≤]") & (values > 0), values / 2)
-        return values.reindex(column.index)
-
-    def _mark(self, name: str, texts: pd.Series, fits: dict[str, pd.Series]) -> str:
-        spelling = self.table.spelling
-        if spelling.decimal and spelling.is_binding:
-            expected = f'a number with data.decimal = "{spelling.decimal}"'
-            self._refuse(name, texts, ~fits[spelling.decimal], expected)
-            return spelling.decimal
-        mark = max(fits, key=lambda mark: fits[mark].sum())
-        self._refuse(name, texts, ~fits[mark], "a number")
-        if (
-            all(fit.all() for fit in fits.values())
-            and (unsure := texts.str.contains(r"\d[.,]\d")).any()
-        ):
-            if self.decimal_mark is None:
-                raise UserError(
-                    f"{self.place(name, texts[unsure])} could have a decimal mark or a thousands "
-                    'separator. Name the decimal mark: data.decimal = "." or ",".'
-                )
-            return self.decimal_mark
-        return mark
-
-    def _keep_unit(self, name: str, units: pd.Series, written: pd.Series) -> None:
-        """Refuse a second unit. A column with few units among bare numbers has stray words."""
-        for row, unit in units.drop_duplicates().items():
-            if name not in self.units and len(units) < len(written) / 2:
-                self._refuse(name, written, written.index.to_series() == row, "a number")
-            if numbers.unit_key(unit) != numbers.unit_key(self.units.setdefault(name, unit)):
-                raise UserError(
-                    f"{self.place(name, written[[row]])} is not in {self.units[name]}, as the "
-                    "column's other values are. Give all of them in one unit."
-                )
-            self.note(f"{name} ({self.units[name]})", "Read as numbers without their units: {}.")
-
-    def _fits_date_format(self, name: str) -> bool:
-        if not (spelling := self.table.spelling.date_format):
-            return False
-        top = self._without_gaps(_as_text(self.table.frame[name].head(1000)))
-        # Digits alone fit a format such as "%Y%m%d" only at its full width.
-        is_short = top.str.isdigit() & (top.str.len() < len(spelling.replace("%Y", "YYYY")))
-        return bool((dates.parse(top, spelling).notna() & ~is_short).mean() > 0.9)
-
-    def _parse_dates(
-        self, name: str, texts: pd.Series, in_utc: bool, first_year: int | None
-    ) -> pd.Series:
-        spelling, parts = self.table.spelling, []
-        if not in_utc:
-            texts = dates.without_zone(texts)
-        if given := spelling.date_format:
-            local = given if in_utc else re.sub(" ?%[zZ]|Z$", "", given)
-            parts.append(dates.parse_given(texts, local, first_year).dropna())
-            texts = texts.drop(parts[0].index)
-        are_dates = dates.are_dates(texts)
-        parts.append(dates.parse(texts[are_dates], "ISO8601").dropna())
-        texts = texts.drop(parts[-1].index)
-        if given and spelling.is_binding:
-            self._refuse(name, texts, texts.notna(), f'a date with data.date_format = "{given}"')
-        self._refuse(name, texts, ~are_dates[texts.index], "a date")
-        if len(texts):
-            if first_year is None and dates.are_doubtful(years := dates.short_years(texts)):
-                raise UserError(
-                    f"{self.place(name, texts[years.index])} has a year of two digits, which "
-                    "leaves its date in doubt. Write years of four digits, or set "
-                    'data.date_format, such as "%d/%m/%y": the years are then taken to span as '
-                    "short a time as they can."
-                )
-            full = dates.with_full_years(texts, first_year)
-            parts.append(dates.parse(full, "mixed", self._is_day_first(name, texts)))
-            self._refuse(name, texts, parts[-1].isna(), "a date")
-        return pd.concat([part for part in parts if len(part)] or parts[-1:])
-
-    def _is_day_first(self, name: str, texts: pd.Series) -> bool:
-        spelling = self.table.spelling
-        texts, first, second = dates.numbered(texts)
-        if spelling.day_first is not None and spelling.is_binding:
-            expected = f"a date with data.day_first = {str(spelling.day_first).lower()}"
-            self._refuse(name, texts, (second if spelling.day_first else first) > 12, expected)
-            return spelling.day_first
-        if (first > 12).any():
-            self._refuse(name, texts, second > 12, "a day-first date like the others")
-            return True
-        if (second > 12).any() or (first == second).all():
-            return False
-        if self.survey and (shown := self.survey.day_order(name)) is not None:
-            return shown
-        if spelling.day_first is not None:
-            return spelling.day_first
-        if texts.str.contains(r"^\d+\.").all():
-            return True  # Dotted dates put the day first wherever they are used.
-        raise UserError(
-            f"{self.place(name, texts[first != second])} could have the day or the month first. "
-            "Set data.day_first = true or false, or write dates as YYYY-MM-DD."
-        )
-
-    def _refuse(
+    def refuse(
         self, name: str, texts: pd.Series, wrong: pd.Series | np.ndarray, expected: str
     ) -> None:
         if wrong.any():
@@ -366,10 +260,6 @@ class Survey:
     def _first(self, ask: Callable[[Cells], T | None]) -> T | None:
         answers = (ask(Cells(table)) for table in self._parts())
         return next((answer for answer in answers if answer is not None), None)
-
-
-def _as_text(column: pd.Series) -> pd.Series:
-    return column.astype("str").fillna("").str.replace(r"^(-?\d+)\.0$", r"\1", regex=True)
 
 
 def _mostly(counts: pd.Series, fits: pd.Series) -> bool:

@@ -10,6 +10,7 @@ import pandas as pd
 from mlp_research.data.cells import Cells, Kind
 from mlp_research.data.gaps import Span
 from mlp_research.data.table import folded
+from mlp_research.errors import UserError
 
 _ID_NAME = r"(?i:(.*[\W_])?(id|uuid|guid|pid)|index|rownames|row|unnamed.*)|.*[a-z](Id|ID)"
 # What pandas and R call an index that was saved without a name.
@@ -95,7 +96,20 @@ def _key(label: str) -> str:
 def read_numbers(cells: Cells, name: str, column: Column) -> pd.Series:
     if column.unit:
         cells.units.setdefault(name, column.unit)
-    return cells.without_codes(name, cells.numbers(name), column.span)
+    values, given = cells.numbers(name), cells.table.frame[name]
+    # A workbook shows 45% and stores 0.45.
+    could_be_shares = column.unit == "%" and column.span and column.span[1] > 2
+    if (
+        could_be_shares
+        and given.dtype.kind == "f"
+        and values.abs().max() <= 1
+        and (values % 1).any()
+    ):
+        raise UserError(
+            f"{cells.table.origin}, column {name!r} holds fractions, but the model learnt from "
+            "percentages such as 45%. Multiply them by 100, or give them as text with a % sign."
+        )
+    return cells.without_codes(name, values, column.span)
 
 
 def read_features(cells: Cells, columns: Iterable[Column]) -> pd.DataFrame:

@@ -30,15 +30,18 @@ def numbered(texts: pd.Series) -> tuple[pd.Series, np.ndarray, np.ndarray]:
 
 
 def short_years(texts: pd.Series) -> pd.Series:
-    """The years of the dates that give only two digits of them."""
-    return texts[texts.str.fullmatch(_SHORT_YEAR)].str.extract(_SHORT_YEAR)[1].astype(int)
+    """The years of the different days that give only two digits of them."""
+    days = texts[texts.str.fullmatch(_SHORT_YEAR)].str.extract(_SHORT_YEAR)[[0, 1]]
+    return days.drop_duplicates()[1].astype(int)
 
 
 def are_doubtful(years: pd.Series) -> bool:
     """Whether two-digit years could well be of another century, or be days of the month."""
     if years.empty:
         return False
-    could_be_days = years.min() >= 1 and 28 <= years.max() <= 31 and years.nunique() > 15
+    fills_a_month = years.max() >= 28 and years.nunique() > 15
+    counts_up = len(years) > 3 and (np.abs(np.diff(years)) == 1).mean() > 0.6
+    could_be_days = years.between(1, 31).all() and (fills_a_month or counts_up)
     is_long = np.ptp(full_years(years, None)) > 50
     return bool(could_be_days or is_long or years.isin(_DOUBTFUL_YEARS).any())
 
@@ -55,8 +58,10 @@ def with_full_years(texts: pd.Series, first_year: int | None) -> pd.Series:
     return texts.mask(texts.index.isin(short.index), full)
 
 
-def without_zone(texts: pd.Series) -> pd.Series:
-    return texts.str.replace(_ZONE, r"\1", regex=True)
+def without_zone(texts: pd.Series, keeps_offset: bool) -> pd.Series:
+    """A zone's letters, such as CET, always go: they name no single offset."""
+    texts = texts.str.replace(r"(:\d\d(?: ?[AP]M)?) [A-Z]{2,4}[TC]$", r"\1", regex=True)
+    return texts if keeps_offset else texts.str.replace(_ZONE, r"\1", regex=True)
 
 
 def parse(texts: pd.Series, spelling: str, day_first: bool = False) -> pd.Series:

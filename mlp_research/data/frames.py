@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import os
 from collections.abc import Hashable, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -27,6 +28,14 @@ def as_pandas(data: Any) -> Any:
     """A frame of polars or Arrow as one of pandas. Anything else stays as it is."""
     is_foreign = hasattr(data, "__arrow_c_stream__") and hasattr(data, "columns")
     return pa.table(data).to_pandas() if is_foreign and not isinstance(data, pd.DataFrame) else data
+
+
+def as_source(data: Any) -> Path | pd.DataFrame:
+    if isinstance(data := as_pandas(data), pd.DataFrame):
+        return data
+    if isinstance(data, str | os.PathLike):
+        return Path(data)
+    raise UserError(f"A {type(data).__name__} is no table. Give a file's path or a DataFrame.")
 
 
 def name_of(label: Hashable) -> str:

@@ -12,9 +12,9 @@ WORDS_IN_NUMBERS = [
     *WORDS, "none", "missing", ".", "..", "-", "--", "---", "\N{EN DASH}", "\N{EM DASH}",
     "#div/0!", "#value!", "#num!", "#null!", "inf", "-inf", "infinity", "-infinity",
 ]  # fmt: skip
-# Rows of nines, sevens or eights, and the fill values of NetCDF and of 16- and 32-bit numbers.
+# Rows of nines, sevens or eights, and the fill values of loggers, NetCDF and binary formats.
 _CODE = re.compile(
-    r"-?99+(\.9+)?|-9(\.9+)?|-?(777+|888+)|-(77|88)|-?3276[78]|-214748364[78]"
+    r"-?9+[789](\.9+)?|-9(\.9+)?|-?(777+|888+|[67]999)|-(77|88|999\.25|32768|214748364[78])|-?32767"
     r"|-?1e\+(20|3\d)|-?9\.969\d*e\+36|-?3\.40?\d*e\+38"
 )
 

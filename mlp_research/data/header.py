@@ -11,6 +11,7 @@ from mlp_research.data.table import Spelling, Usual, folded
 
 SAMPLE_ROWS = 200
 _LIKE_NUMBER = re.compile(r"[-+<>(.$€£\N{MINUS SIGN} ]{0,3}\d")  # Dates and "12 kg" are, too.
+_USGS_WIDTH = re.compile(r"\d+[sdn]")  # In the row that follows a header of theirs.
 
 Row = Sequence[str]
 
@@ -42,12 +43,17 @@ def find_header(rows: Sequence[Row], width: int, spelling: Spelling, given: int 
     names = top.fitted(names, stop)
     units: dict[str, str] = {}
     notes = []
-    while stop < len(rows) and top.is_wordy(stop):
-        cells = [rows[stop][i] for i in top.numeric if i < len(rows[stop])]
+    while stop < len(rows) and (
+        top.is_wordy(stop) or all(map(_USGS_WIDTH.fullmatch, rows[stop] or [""]))
+    ):
+        row = top.fitted(rows[stop], stop + 1)
+        cells = [row[i] for i in top.numeric if i < len(row)]
+        # One word, such as "ND", in every column of numbers is data.
+        are_descriptions = len(set(cells)) > 1 and all(_is_word(c) or not c for c in cells)
         if sum(map(is_unit, cells)) > 0.6 * len(cells):
-            units = units or {n: unit for n, unit in zip(names, rows[stop], strict=False) if unit}
-        elif len(set(cells)) < max(2, len(top.numeric)) or any(map(is_like_number, cells)):
-            break  # Not descriptions of the columns, so it is data.
+            units = units or {n: unit for n, unit in zip(names, row, strict=False) if unit}
+        elif top.is_wordy(stop) and not are_descriptions:
+            break
         shown = ", ".join(filter(None, rows[stop][:6]))
         notes.append(f"The row under the header ({shown[:60]}) is not read as data.")
         stop += 1
@@ -59,7 +65,7 @@ class _Top:
 
     def __init__(self, rows: Sequence[Row], width: int) -> None:
         self._rows, self._width = rows, width
-        filled = [sum(map(bool, row)) * (len(row) >= width - 1) for row in rows]
+        filled = [sum(map(bool, row[:width])) * (len(row) >= width - 1) for row in rows]
         most = max(filled)
         self._wide = [
             i
@@ -75,7 +81,7 @@ class _Top:
 
     def is_wordy(self, position: int) -> bool:
         # A header that lacks a name for R's row names is aligned with the right end.
-        row = self.fitted(list(self._rows[position]), position + 1)
+        row = self.fitted(self._rows[position], position + 1)
         cells = [row[i] for i in self.numeric if i < len(row)]
         return sum(map(_is_word, cells)) > sum(map(is_like_number, cells))
 
@@ -90,7 +96,8 @@ class _Top:
             row = [cell for cell in rows[position] if cell]
             is_names = len(set(row)) == len(row) and all(map(_is_word, row))
             is_apart = not any(rows[position - 1]) or not self.is_wordy(first)
-            is_fuller = len(row) > len(rows[first]) or (n_data and len(self.numeric) > 1)
+            fits_better = len(row) == self._width != len(rows[first])
+            is_fuller = fits_better or (n_data and len(self.numeric) > 1)
             if is_names and (is_apart or is_fuller) and not all(map(is_unit, row)):
                 first, n_data = position, 0
         # A sparse row above is part of the header if it has a name that this row lacks.
@@ -108,8 +115,11 @@ class _Top:
             return False
         return not any(map(is_like_number, below)) and not all(map(is_unit, below))
 
-    def fitted(self, names: list[str], stop: int) -> list[str]:
+    def fitted(self, row: Row, stop: int) -> list[str]:
         """The names with a place for a spare delimiter at the rows' end, or for R's row names."""
+        # NumPy and Zeek write the header as a comment.
+        is_comment = len(row) == self._width + 1 and row[0] in {"#", "#fields", "#types"}
+        names = [name.removeprefix("# ") for name in row[is_comment:]]
         if len(names) != self._width - 1:
             return names if any(names[self._width :]) else names[: self._width]
         body = [row for row in self._rows[stop:] if len(row) == self._width]

@@ -17,7 +17,7 @@ _CLOCK = r"(?i)(?:(-?\d+) days?,? \+?)?(\d{1,3}):([0-5]\d)(?::([0-5]\d(?:\.\d+)?
 _UNIT = re.compile(
     r"(?i)[(\[].*[)\]]|.*[/°º%²³‰$€£].*|[-\N{EN DASH}1]?|(0[.,]1 ?)?"
     r"([kcdmnµμuhgp]?(m[23]?|g|l|s|pa|w|wh|j|n|v|a|hz|mol|bar|b)|t|ha|ft|in(ch(es)?)?|mi|lbs?|oz"
-    r"|(deg(rees?)?[ _]?)?[cfk]?|sec|min|h|hrs?|hours?|d|days?|weeks?|months?|y|yrs?|years?"
+    r"|(deg(rees?)?[ _]?)?[cefk]?|sec|min|h|hrs?|hours?|d|days?|weeks?|months?|y|yrs?|years?"
     r"|pp[mbt]|ntu|rpm|psi|mph|kph|mmhg|bpm|kcal|tonnes?|percent|count|usd|eur|gbp|y+-?m*-?d*)"
 )
 
@@ -64,8 +64,16 @@ def split_marks(texts: pd.Series) -> tuple[pd.Series, pd.Series]:
 
 def unit_key(unit: str) -> str:
     """What "Day" and "days." have in common."""
+    if re.fullmatch("M(W|V|J|Pa|Hz)", unit):
+        return unit  # Mega, not milli.
     key = unit.casefold().replace(" ", "").rstrip(".")
     return key.removesuffix("s") if len(key) > 2 else key
+
+
+def with_signed_degrees(texts: pd.Series) -> pd.Series:
+    """South and west are negative."""
+    texts = texts.str.replace(r"^([\d.,]+) ?°? ?[SW]$", r"-\1", regex=True)
+    return texts.str.replace(r"^([\d.,]+) ?°? ?[NE]$", r"\1", regex=True)
 
 
 def are_clocks(texts: pd.Series) -> pd.Series:

@@ -1,36 +1,40 @@
 """Rows that speak of a table and are no cases: sums, means, subtotals and closing remarks."""
 
 import contextlib
+import itertools
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from mlp_research.data.cells import Cells
+from mlp_research.data.gaps import is_code
 from mlp_research.data.header import is_like_number
 from mlp_research.data.table import Table
 from mlp_research.errors import UserError
 
 _Statistic = Callable[[np.ndarray], Sequence[float]]
 
-_TOTAL = (
-    r"(.* )?(sub-? ?)?total[es]?( .*)?|sum(me|ma|a)?|somme|gesamt|insgesamt|all|overall|合计|итого"
-)
+_TOTAL = r"(sub-? ?)?total[es]?|sum(me|ma|a)?|somme|(ins)?gesamt|\w*ergebnis|(over)?all|合计|итого"
 _STATISTICS: dict[str, _Statistic] = {
     # Under "Total", a column of rates often has their mean.
     _TOTAL: lambda x: [x.sum(), x.mean()],
-    r"(.* )?(mean|average|avg|mittel(wert)?|moyenne|m[eé]dia|promedio)s?": lambda x: [x.mean()],
-    r"s\.?d|st\.? ?d(ev)?|std\.? ?dev\w*|standard deviation": lambda x: [x.std(ddof=1), x.std()],
+    r"(mean|average|avg|mittel(wert)?|moyenne|m[eé]dia|promedio)s?": lambda x: [x.mean()],
+    r"sem?|(std\.?|standard) error": lambda x: [x.std(ddof=1) / np.sqrt(len(x))],
+    r"s\.?d|st\.? ?d(ev)?|(std\.?|standard) ?dev\w*": lambda x: [x.std(ddof=1), x.std()],
     r"var(iance)?": lambda x: [x.var(ddof=1), x.var()],
-    r"sem?|standard error": lambda x: [x.std(ddof=1) / np.sqrt(len(x))],
     r"median|50%": lambda x: [np.median(x)],
-    r"[27]5%": lambda x: np.quantile(x, [0.25, 0.75]).tolist(),
     r"min(imum)?": lambda x: [x.min()],
     r"max(imum)?": lambda x: [x.max()],
     r"n|count": lambda x: [len(x)],
+    # These count only beside a row that one of those above confirms.
+    r"[27]5%|q[13]|iqr|range|mode|c\.?v\.?%?|lsd|skew\w*|kurtosis": lambda x: [np.nan],
 }
-_LABEL = f"(?i)({'|'.join(_STATISTICS)})[.:]?"
+_PLAIN_TOTAL = r"(?i)((grand )?totals?|sum):?"
+_PLAIN_SUMMARY = rf"{_PLAIN_TOTAL}|(mean|average):?"
 _EDGE = 12  # The rows at either end among which summaries are looked for.
 _WHOLE_SEARCH = 50_000  # In a table of up to so many rows, subtotals are looked for as well.
 
@@ -56,33 +60,34 @@ def without_remarks(table: Table) -> Table:
 
 def without_summaries(table: Table) -> Table:
     """A row is a summary if its numbers are: a label such as "Mean" or "SD" may be a case's."""
-    n_rows = len(table.frame)
-    labels = _labels(table.frame)
-    is_long = n_rows > _WHOLE_SEARCH
-    has_blanks = (table.frame.tail(1).isna() | (table.frame.tail(1) == "")).any(axis=None)
-    if n_rows < 3 or (is_long and not labels and not has_blanks and not _ends_high(table)):
+    frame, labels = table.frame, _labels(table.frame)
+    is_long = len(frame) > _WHOLE_SEARCH
+    looked_at = frame.tail(_EDGE) if is_long else frame
+    blanks = looked_at.isna() | (looked_at == "")
+    if len(frame) < 3 or (is_long and not (labels or blanks.iloc[-1].any() or _ends_high(table))):
         return table
     values = _numbers(table, list(labels), 4 if is_long else 12)
-    found = sorted(set(_summaries(table, values, labels)))
-    last = labels.get(n_rows - 1, "")
-    is_lone_total = (
-        re.fullmatch(r"(?i)((grand )?totals?|sum):?", last) and [*labels.values()].count(last) == 1
-    )
-    if is_lone_total and n_rows - 1 not in found:
-        raise UserError(
-            f"{table.origin} ends in a row of totals ({last!r}, data row {n_rows}) that are not "
-            "the sums of the rows above. Remove that row."
-        )
-    if not found:
+    found = _subtotals(values, labels)
+    for name in [] if is_long else frame.columns[:3]:
+        unnamed = dict.fromkeys(frame.index[blanks[name]].tolist(), "total")
+        found = found or (_subtotals(values, unnamed | labels) if unnamed else [])
+    rest = np.setdiff1d(frame.index, found, assume_unique=True)
+    counts = Counter(label for row, label in labels.items() if row not in found)
+    lone = {row: label for row, label in labels.items() if counts[label] == 1}
+    odd = set(blanks.index[blanks.loc[:, blanks.sum() <= 4].any(axis=1)])
+    ends = _Ends(table.origin, values, lone, odd)
+    found += ends.last_rows(rest)
+    rest = np.setdiff1d(rest, found, assume_unique=True)
+    if not (found := sorted(found + rest[:1].tolist() * ends.is_summary(rest[0], rest[1:]))):
         return table
-    rows = ", ".join(
-        f"{row + 1}{f' ({labels[row]})' * (row in labels) if row in labels else ''}"
-        for row in found[:4]
-    )
-    more = f" and {len(found) - 4} more" * (len(found) > 4)
-    return table.without(
-        found, f"Left out as sums or statistics of other rows: data row {rows}{more}."
-    )
+    shown = [f"{row + 1} ({labels[row]})" if row in labels else str(row + 1) for row in found[:4]]
+    rows = ", ".join(shown) + f" and {len(found) - 4} more" * (len(found) > 4)
+    return table.without(found, f"Left out as sums or statistics of other rows: data row {rows}.")
+
+
+def _label(words: str) -> str:
+    """The pattern of labels such as "Mean", "Bern Total" and "Max value"."""
+    return f"(?i)(.* )?({words})[.:]?( .*)?"
 
 
 def _labels(frame: pd.DataFrame) -> dict[int, str]:
@@ -91,7 +96,7 @@ def _labels(frame: pd.DataFrame) -> dict[int, str]:
     texts = [column for _, column in frame.iloc[:, :40].items() if column.dtype.kind == "O"]
     labels: dict[int, str] = {}
     for column in texts:
-        found = column[column.str.fullmatch(_LABEL)]
+        found = column[column.str.fullmatch(_label("|".join(_STATISTICS)))]
         if len(found) <= len(column) * 0.4:  # Or else it is a usual label of the cases.
             labels = found.to_dict() | labels
     return labels
@@ -113,7 +118,8 @@ def _numbers(table: Table, labelled: list[int], n_columns: int) -> np.ndarray:
         if column.dtype.kind == "O":
             if not any(map(is_like_number, column.iloc[1:20])):
                 continue
-            words = [row for row in labelled if not is_like_number(column[row])]
+            looked_at = [*labelled, *column.index[-_EDGE:]]
+            words = [row for row in looked_at if not is_like_number(column[row])]
             column = column.mask(column.index.isin(words), "") if words else column
         cells = Cells(
             Table(column.to_frame(name), table.origin, table.spelling, table.has_semicolons)
@@ -126,37 +132,62 @@ def _numbers(table: Table, labelled: list[int], n_columns: int) -> np.ndarray:
     return np.array(columns).reshape(len(columns), len(table.frame))
 
 
-def _summaries(table: Table, values: np.ndarray, labels: dict[int, str]) -> Iterator[int]:
-    n_rows = values.shape[1]
-    is_case = ~np.isin(np.arange(n_rows), list(labels))
-    # Subtotals stand among the cases. Nearly all rows of such labels must then be summaries.
-    inner = sorted(row for row in labels if is_case[:row].any())
-    groups = zip([-1, *inner], inner, strict=False)
-    if 1 < len(inner) <= 2000:
-        fitting = [
-            r for before, r in groups if _fits(values[:, r], values[:, before + 1 : r], labels[r])
-        ]
-        n_inner = sum(is_case[row - 1] for row in inner)
-        yield from fitting if len(fitting) >= max(2, 0.9 * n_inner) else []
-    cases = np.flatnonzero(is_case)
-    for row in (row for row in labels if len(cases) and not cases[0] < row < cases[-1]):
-        if _fits(values[:, row], values[:, cases], labels[row]):
-            yield row
-    blanks = (
-        (table.frame.isna() | (table.frame == "")).to_numpy() if n_rows <= _WHOLE_SEARCH else None
-    )
-    ends = [(cases[-n:], cases[:-n]) for n in (4, 3, 2, 1)] + [(cases[:1], cases[1:])]
-    for rows, rest in ((rows, rest) for rows, rest in ends if len(rest) >= 5):
-        is_odd = blanks is not None and (blanks[rows].all(axis=0) & ~blanks[rest].any(axis=0)).any()
-        if all(_is_unlabelled_summary(values[:, row], values[:, rest], is_odd) for row in rows):
-            yield from rows.tolist()
-            # A labelled row beside them was compared with too many rows.
-            yield from (
-                r
-                for r in labels
-                if not rest[0] < r < rest[-1] and _fits(values[:, r], values[:, rest], labels[r])
-            )
-            return
+def _subtotals(values: np.ndarray, labels: dict[int, str]) -> list[int]:
+    """The rows that summarise the cases above them, if nearly all groups of cases end in one."""
+    groups: dict[tuple[int, int], list[int]] = {}
+    start = stop = 0
+    for before, row in itertools.pairwise([-1, *sorted(labels)]):
+        if row > before + 1:
+            start, stop = before + 1, row
+        groups.setdefault((start, stop), []).append(row)
+    if not 1 < len(groups) <= 2000:
+        return []
+    fitting = [
+        [row for row in rows if _fits(values[:, row], values[:, slice(*span)], labels[row])]
+        for span, rows in groups.items()
+    ]
+    is_regular = sum(map(bool, fitting)) >= max(2, 0.9 * len(groups))
+    return [row for rows in groups.values() for row in rows] if is_regular else []
+
+
+@dataclass(frozen=True)
+class _Ends:
+    """Judges the first and last rows of a table."""
+
+    origin: str
+    values: np.ndarray
+    labels: dict[int, str]  # Those that stand only once.
+    odd: set[int]  # The rows that leave a cell empty which nearly all others fill.
+
+    def is_summary(self, row: int, cases: np.ndarray) -> bool:
+        own, others = self.values[:, row], self.values[:, cases]
+        if row in self.labels:
+            return _fits(own, others, self.labels[row])
+        return len(cases) >= 5 and _is_unlabelled_summary(own, others, row in self.odd)
+
+    def last_rows(self, rows: np.ndarray) -> list[int]:
+        """The longest run of summaries and notes that ends the table."""
+        are_notes = np.isnan(self.values[:, rows]).all(axis=0)
+        for n in range(min(_EDGE, len(rows) - 2), 0, -1):
+            cases, block = rows[:-n], rows[-n:][~are_notes[-n:]].tolist()
+            unlabelled = [row for row in block if row not in self.labels]
+            is_block = len(unlabelled) <= 4 and all(self.is_summary(r, cases) for r in unlabelled)
+            if is_block and any(self.is_summary(row, cases) for row in block):
+                return rows[-n:].tolist()
+        for position in range(max(2, len(rows) - _EDGE), len(rows)):
+            label = self.labels.get(row := rows[position], "")
+            place = f"{self.origin}, data row {row + 1} ({label!r})"
+            if re.fullmatch(_PLAIN_TOTAL, label) and are_notes[position + 1 :].all():
+                raise UserError(
+                    f"{place} looks like a row of totals, but does not hold the sums of the rows "
+                    "above. Remove that row."
+                )
+            if re.fullmatch(_PLAIN_SUMMARY, label) and self.is_summary(row, rows[:position]):
+                raise UserError(
+                    f"{place} summarises the rows above, and more rows follow it. Remove all that "
+                    "are no cases."
+                )
+        return []
 
 
 def _pairs(row: np.ndarray, cases: np.ndarray) -> Iterator[tuple[float, float, np.ndarray]]:
@@ -168,13 +199,24 @@ def _pairs(row: np.ndarray, cases: np.ndarray) -> Iterator[tuple[float, float, n
             yield value, max(0.51 * 10.0**-decimals, 1e-7 * abs(value)), column
 
 
+def _with_and_without_codes(column: np.ndarray) -> list[np.ndarray]:
+    """A spreadsheet's formula may or may not have passed over codes such as -999."""
+    codes = list(filter(is_code, [column.min(), column.max()]))
+    rest = column[~np.isin(column, codes)] if codes else column[:0]
+    return [column, rest] if len(rest) > 1 else [column]
+
+
 def _fits(row: np.ndarray, cases: np.ndarray, label: str) -> bool:
-    name = next((n for n in _STATISTICS if re.fullmatch(f"(?i)({n})[.:]?", label)), _TOTAL)
+    names = [name for name in _STATISTICS if re.fullmatch(_label(name), label)]
     fits = [
-        np.abs(np.subtract(_STATISTICS[name](column), value)).min() <= rounding
+        any(
+            abs(statistic - value) <= rounding
+            for name, own in itertools.product(names, _with_and_without_codes(column))
+            for statistic in _STATISTICS[name](own)
+        )
         for value, rounding, column in _pairs(row, cases)
     ]
-    return bool(fits) and np.mean(fits) >= (0.5 if name == _TOTAL else 0.75)
+    return bool(fits) and bool(np.mean(fits) >= (0.5 if _TOTAL in names else 0.75))
 
 
 def _is_unlabelled_summary(row: np.ndarray, cases: np.ndarray, is_odd: bool) -> bool:
@@ -186,4 +228,4 @@ def _is_unlabelled_summary(row: np.ndarray, cases: np.ndarray, is_odd: bool) -> 
         fits.append(near.any())
         n_sums += near[0] and abs(value) > 2 * np.abs(column).max()
         chance *= min(1, 8 * rounding / max(statistics[-1], rounding))
-    return bool(fits) and (n_sums >= len(fits) / 2 or (all(fits) and chance < 1e-5))
+    return bool(fits) and bool(n_sums >= len(fits) / 2 or (all(fits) and chance < 1e-5))

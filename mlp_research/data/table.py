@@ -107,6 +107,11 @@ def folded(text: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
+def as_text(column: pd.Series) -> pd.Series:
+    """Cells as text, in which 3.0 is "3" and a gap is empty."""
+    return column.astype("str").fillna("").str.replace(r"^(-?\d+)\.0$", r"\1", regex=True)
+
+
 def check_size(path: Path, limit: int) -> None:
     if (size := path.stat().st_size) > limit:
         raise UserError(

@@ -50,6 +50,7 @@ else:
     raise UserError(
         f"Keras is set to {keras.backend.backend()}. Set KERAS_BACKEND to tensorflow or jax."
     )
+_COUNTER = "tensorflow.python.framework.ops.uid"
 
 
 def gpus() -> list[tuple[str, int]]:
@@ -106,7 +107,10 @@ def jit(function: Callable[..., Any], identity: str) -> Callable[..., Any]:
             # TensorFlow numbers what it traces with one counter, and the numbers end up in the
             # key of its compile cache: the same program would miss after a different history.
             numbers = itertools.count(derive_seed(identity) * 1000)
-            with mock.patch("tensorflow.python.framework.ops.uid", numbers.__next__):
+            with contextlib.ExitStack() as stack:
+                # The counter is private. If it moves, programs are only compiled more often.
+                with contextlib.suppress(AttributeError, ImportError):
+                    stack.enter_context(mock.patch(_COUNTER, numbers.__next__))
                 compiled = tf.function(function, jit_compile=True, autograph=False)
                 traced.append(compiled.get_concrete_function(*arguments))
             with compile_cache.cached(identity):

@@ -65,9 +65,12 @@ def open_experiment(runs: Path, name: str) -> tuple[Any, str]:
 
 def _create(database: Path) -> None:
     """Under another name at first: MLflow cannot carry on from a half-made database."""
-    from mlflow.store.db.utils import _initialize_tables
     from sqlalchemy import create_engine, event
 
+    try:
+        from mlflow.store.db.utils import _initialize_tables
+    except ImportError:  # It is private. Without it the client makes the database, more slowly.
+        return
     draft = database.with_name(f".{database.name}")
     draft.unlink(missing_ok=True)
     engine = create_engine(_sqlite_uri(draft))

@@ -7,6 +7,7 @@ import datetime
 import gzip
 import io
 import lzma
+import re
 import tracemalloc
 import zipfile
 
@@ -71,6 +72,7 @@ TEXTS = {
     "groups above": lambda f: "Place,Measured,,Result\n" + text_of(f),
     "names in two rows": lambda f: "site,Measured,,\n" + text_of(f).removeprefix("site"),
     "keys above": lambda f: "Station,Bern,Height,540\nYear,2020,Plots,60\n\n" + text_of(f),
+    "a title with commas": lambda f: "Variables: rain,ph,tonnes\n" + text_of(f),
     "Excel's hint": lambda f: "sep=;\n" + text_of(f, sep=";", decimal=","),
     "comments": lambda f: "# a, b\n" + under_header(text_of(f), "# checked, 2020") + "# end\n",
     "a source": lambda f: text_of(f) + "\nSource: ministry, 2020\nProvisional\n",
@@ -85,6 +87,16 @@ TEXTS = {
         with_row(with_row(f, "", of_numbers(f, "mean")), "", of_numbers(f, "std"))
     ),
     "describe": lambda f: text_of(pd.concat([f, f.describe().rename_axis("site").reset_index()])),
+    "notes under a total": lambda f: TEXTS["labelled sums"](f) + "Notes,,,\nConfidential,,,\n",
+    "other statistics": lambda f: TEXTS["rounded means"](f) + "CV (%),31,12,9\nLSD (0.05),,,0.4\n",
+    "bare subtotals": lambda f: re.sub(r"(?m)^\w+ Total", "", text_of(with_subtotals(f))),
+    "German subtotals": lambda f: text_of(with_subtotals(f)).replace("Total", "Ergebnis"),
+    "NumPy's header": lambda f: "# " + text_of(f, sep=" "),
+    "a logger's header": lambda f: (
+        "TOA5,a,b,c,d,e,f,g\n" + under_header(text_of(f), ",mm,,t\n,Tot,Avg,Avg")
+    ),
+    "a wider table above": lambda f: "a,b,c,d,e,f,g,h\n1,2,3,4,5,6,7,8\n\n" + text_of(f),
+    "the USGS's widths": lambda f: under_header(text_of(f, sep="\t"), "15s\t14n\t14n\t14n"),
     "subtotals": lambda f: text_of(with_subtotals(f)),
 }
 
@@ -112,6 +124,12 @@ def test_the_centre_points_and_corners_of_a_design_stay(tmp_path):
     for rows in corners, [*corners, [0, 0, 5]]:
         pd.DataFrame(rows, columns=[*"aby"]).to_csv(tmp_path / "t.csv", index=False)
         assert len(read_table(tmp_path / "t.csv").frame) == len(rows)
+
+
+def test_unknown_rows_under_a_summary_are_an_error(harvest, tmp_path):
+    (tmp_path / "t.csv").write_text(TEXTS["labelled sums"](harvest) + "Trend,0.2,0.1,1\n", "utf-8")
+    with pytest.raises(UserError, match=r"data row 61 .* more rows follow it"):
+        read_table(tmp_path / "t.csv")
 
 
 def test_sums_under_a_long_table(tmp_path):

@@ -53,12 +53,14 @@ def test_a_study_keeps_the_types(typed, tmp_path):
 @pytest.mark.parametrize(
     "labels", [["1", "2"], [1, 2], [1.5, 2.0], ["NA", "EU"], [False, True], ["True", "False"]]
 )
+@pytest.mark.slow
 def test_the_classes_are_the_users_own(labels, tmp_path):
     frame = pd.DataFrame({0: np.resize([0.0, 1], 40) + np.arange(40) / 400, 7: labels * 20})
     predicted = study(frame, 7, tmp_path).predict(frame)["predicted"].tolist()
     assert [(type(label), label) for label in predicted] == [(type(x), x) for x in labels * 20]
 
 
+@pytest.mark.slow
 def test_columns_of_two_levels_and_polars(harvest, tmp_path):
     expected = study(harvest, "tonnes", tmp_path / "plain").predict(harvest)
     stacked = harvest.set_axis(pd.MultiIndex.from_product([["2020"], harvest]), axis=1)

@@ -21,7 +21,9 @@ def column(values, **keys):
     return Cells(tidy(pd.DataFrame({"x": values, "n": 1}), "file", Spelling(**keys)))
 
 
-@pytest.mark.parametrize("code", [-999, -9999, -99.9, -99, 9999, 99999, -32768, 1e20, 9.96921e36])
+@pytest.mark.parametrize(
+    "code", [-999, -999.25, 9998, -99.9, -99, 9999, 99999, -32768, 1e20, 9.96921e36]
+)
 def test_a_code_is_a_gap(code, harvest, loaded, tmp_path):
     frame = harvest.copy()
     frame.loc[3, "rain"] = frame.loc[[7, 8], "tonnes"] = code
@@ -84,6 +86,25 @@ def test_numbers_with_marks(spelling, expected):
     assert cells.kind("x") == "number"
     np.testing.assert_allclose(cells.numbers("x"), [*map(expected, range(1, 13)), np.nan])
     assert len(cells.notes()) == 1
+
+
+def test_signs_that_do_not_agree_and_points_of_the_compass():
+    for values in ["45%", "0.45"], ["$12", "€12"]:
+        with pytest.raises(UserError, match="data row 2"):
+            column(values).numbers("x")
+    degrees = Cells(tidy(pd.DataFrame({"lat": ["12.5°S", "3.25 N"]}), "file", Spelling()))
+    assert degrees.numbers("lat").tolist() == [-12.5, 3.25]
+
+
+@pytest.mark.parametrize("spelling", ["%y-%m-%d %H:%M", "%b %d"])
+def test_days_are_not_taken_for_years(spelling):
+    with pytest.raises(UserError, match=r"data\.date_format"):
+        column(pd.date_range("2021-03-01", periods=50, freq="5h").strftime(spelling)).dates("x")
+
+
+def test_named_zones_and_the_end_of_a_day():
+    cells = column(["2020-01-02 00:00:00 CET", "2020-01-01 24:00", "2 Jan 2020 12:00 AM EST"])
+    assert set(cells.dates("x")) == set(cells.dates("x", in_utc=True)) == {pd.Timestamp("20200102")}
 
 
 def test_two_units_are_an_error():

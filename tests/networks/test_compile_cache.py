@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pytest
 
 from mlp_research.data.encoding import Encoded
 from mlp_research.networks.compile_cache import VARIABLE, trim
@@ -39,6 +40,7 @@ multiply(9)
 """
 
 
+@pytest.mark.slow
 def test_a_damaged_or_unwritable_cache_is_passed_over(tmp_path):
     (tmp_path / "cache").mkdir()
     environment = os.environ | {VARIABLE: str(tmp_path / "cache"), "KERAS_BACKEND": "tensorflow"}
@@ -58,6 +60,7 @@ def test_the_entries_used_longest_ago_go_first(tmp_path):
     assert sorted(path.name for path in (tmp_path / "machine").iterdir()) == ["a", "b"]
 
 
+@pytest.mark.slow
 def test_stored_models_of_one_name_keep_their_own_programs():
     from mlp_research.networks.backend import keras
     from mlp_research.networks.export import compiled_model
@@ -68,3 +71,11 @@ def test_stored_models_of_one_name_keep_their_own_programs():
         model = keras.Model(inputs, keras.layers.Rescaling(scale)(inputs["dense"]), name="same")
         assert compiled_model(model)(ones).item() == scale
         gc.collect()
+
+
+def test_a_program_compiles_without_tensorflows_private_counter(monkeypatch):
+    from mlp_research.networks import backend
+
+    monkeypatch.setattr(backend, "_COUNTER", "tensorflow.python.framework.ops.moved_elsewhere")
+    double = backend.jit(lambda x: 2 * x, "a doubling")
+    np.testing.assert_array_equal(double(np.arange(3, dtype=np.float32)), [0, 2, 4])

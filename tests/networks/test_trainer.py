@@ -143,6 +143,7 @@ def test_batches_use_every_row_once_a_pass():
 
 
 @pytest.mark.skipif(os.environ.get("KERAS_BACKEND") == "jax", reason="this is the run on JAX")
+@pytest.mark.slow
 def test_all_of_this_holds_on_jax():
     pytest.importorskip("jax")
     done = subprocess.run(

@@ -14,6 +14,7 @@ distributed = pytest.importorskip("distributed")
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 
 
+@pytest.mark.slow
 def test_a_cluster_gives_the_local_results_though_a_worker_is_killed(plots, runs, serve, tmp_path):
     scheduler = serve("distributed.cli.dask_scheduler", *LOOPBACK, "--port", "{port}")
     address = f"tcp://127.0.0.1:{scheduler.port}"

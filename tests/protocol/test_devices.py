@@ -27,6 +27,7 @@ STUDY = {"name": "stacked", "data": DATA, "models": {"mlp": {}}}
 
 
 @pytest.mark.parametrize("recipe", ["tuned", "plain"])
+@pytest.mark.slow
 def test_trials_in_one_stack_train_as_they_do_alone(plots, recipe):
     data = Dataset(plots[["rain", "slope"]], plots["tonnes"].to_numpy())
     splitter, rows = Splitter(SplitSpec.parse({}), np.arange(240)), np.arange(240)
@@ -51,6 +52,7 @@ def test_trials_in_one_stack_train_as_they_do_alone(plots, recipe):
             np.testing.assert_allclose(stacked.predict(data.features, rows), expected, atol=1e-3)
 
 
+@pytest.mark.slow
 def test_a_study_with_stacks_agrees_with_one_without(runs):
     rate = {"low": 1e-3, "high": 1e-1, "log": True}
     net = {"kind": "mlp", "recipe": "plain", "activation": "tanh", "width": 8, "epochs": 5}
@@ -108,6 +110,7 @@ def test_a_gpu_that_the_backend_cannot_use_is_absent(monkeypatch):
         make_plan(STUDY | {"device": "gpu", "backend": "jax"}, Path(), find)
 
 
+@pytest.mark.slow
 def test_the_trainer_and_its_benchmark_need_nothing_else(tmp_path):
     pytest.importorskip("jax")
     others = ["tensorflow", "sklearn", "pydantic", "mlflow", "pyarrow", "loky", "psutil",

@@ -55,6 +55,7 @@ def test_no_model_shows_skill_on_noise(run):
     assert (r2["real"].drop("constant") > 0.5).all()
 
 
+@pytest.mark.slow
 def test_one_worker_and_two_give_identical_results(study, run, runs):
     one_table = study | {"data": {"real": study["data"]["real"]}}
     alone = mlp_research.run(one_table, out=runs / "alone", workers=1, quiet=True)
@@ -78,6 +79,7 @@ def test_the_refit_uses_the_best_complete_trial(run):
     ],
     ids=lambda split: split["method"],
 )
+@pytest.mark.slow
 def test_no_test_row_reaches_another_rows_prediction(study, plots, runs, tmp_path, split):
     """Half the rows of one test fold get other features, and all of them other targets."""
     table = plots.assign(site=np.arange(len(plots)) % 12, crop=np.arange(len(plots)) % 7)

@@ -2,16 +2,15 @@
 
 import os
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from mlp_research.data.frames import as_pandas
+from mlp_research.data.frames import as_source
 from mlp_research.domains.drought.index import Index, describe_record
 from mlp_research.domains.drought.months import as_dates
-from mlp_research.domains.drought.records import read_records, with_latitudes
+from mlp_research.domains.drought.reading import read_records, with_latitudes
 from mlp_research.domains.drought.spec import Reading
 
 Data: TypeAlias = str | os.PathLike[str] | pd.DataFrame
@@ -39,8 +38,8 @@ def spei(
     """
     given = {key: value for key, value in options.items() if value is not None}
     reading = Reading.parse(given | {"scales": np.ravel(scales).tolist()})
-    tables = map(as_pandas, data if isinstance(data, list) else [data])
-    sources = [own if isinstance(own, pd.DataFrame) else Path(own) for own in tables]
+    tables = data if isinstance(data, list | tuple) else [data]
+    sources = [as_source(own.to_frame() if isinstance(own, pd.Series) else own) for own in tables]
     records = with_latitudes(read_records(sources, reading), reading)
     is_limited = calibrate_from is not None or calibrate_until is not None
     fix = "Calibrate on more years." if is_limited else "Use a longer record."

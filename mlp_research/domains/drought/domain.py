@@ -12,12 +12,8 @@ from mlp_research.domains.drought import conclusion, methods, tables
 from mlp_research.domains.drought.kinds import KINDS
 from mlp_research.domains.drought.outlook import outlook
 from mlp_research.domains.drought.problem import DroughtProblem
-from mlp_research.domains.drought.records import (
-    PREDICTOR,
-    read_predictors,
-    read_records,
-    with_latitudes,
-)
+from mlp_research.domains.drought.reading import read_predictors, read_records, with_latitudes
+from mlp_research.domains.drought.records import PREDICTOR
 from mlp_research.domains.drought.spec import DroughtSpec
 from mlp_research.domains.drought.stored import Stored
 from mlp_research.errors import UserError

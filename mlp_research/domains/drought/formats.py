@@ -47,15 +47,15 @@ def with_a_row_a_month(table: Table, reading: Reading, otherwise: str) -> Table:
 
     Its values take their name from a column of parameters, or else are called `otherwise`.
     """
-    spellings = (
-        _MONTHS,
-        list(calendar.month_name)[1:],
-        range(1, 13),
-        (f"{m:02}" for m in range(1, 13)),
-    )
-    found = ([table.find(str(month)) for month in months] for months in spellings)
-    if not (months := next(filter(all, found), None)):
+    columns = {_month_number(name): name for name in table.frame}
+    if not all(months := [columns.get(number) for number in range(1, 13)]):
         return table
+    order = [number for number in map(_month_number, table.frame) if number]
+    if order[0] != 1 and order == [(order[0] + i - 1) % 12 + 1 for i in range(12)]:
+        raise UserError(
+            f"{table.origin} has years from {columns[order[0]]} to {columns[order[-1]]}, and does "
+            "not say in which calendar year each month is. Give it in calendar years."
+        )
     frame = table.frame.rename(
         columns={"unnamed 1": "year"} if not find_column(table, "year", reading) else {}
     )
@@ -73,6 +73,15 @@ def with_a_row_a_month(table: Table, reading: Reading, otherwise: str) -> Table:
     unit = {otherwise: table.units.get(str(months[0]), "")}
     tidy = table_from_frame(long, table.origin).frame
     return replace(table, frame=tidy, units=unit, texts=frozenset(), categories=frozenset())
+
+
+def _month_number(name: str) -> int:
+    """Of "Sep", "Sept.", "September", "9" or "09". It is 0 for any other name."""
+    name = name.casefold().rstrip(".")
+    for number, full in enumerate(map(str.casefold, calendar.month_name[1:]), 1):
+        if name.lstrip("0") == str(number) or (len(name) >= 3 and full.startswith(name)):
+            return number
+    return 0
 
 
 def quantity_of(table: Table, name: str) -> str:

@@ -17,6 +17,7 @@ _NAMES = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", 
 _EPOCH = 1970 * 12
 # Spellings of months that mean nothing in other tables, each with its ISO form.
 _RESPELT = [
+    (r"[ T]24:00.*$", ""),  # The end of a day belongs to that day.
     (r"^(\d{4})(\d\d)(\d\d)(\.0)?$", r"\1-\2-\3"),
     (r"^(\d{4})(\d\d)(\.0)?$", r"\1-\2-01"),
     (r"^(\d{4})[-/M](\d\d?)$", r"\1-\2-01"),
@@ -68,6 +69,12 @@ def read_times(cells: Cells, reading: Reading) -> pd.DataFrame:
         )
     dates = _dates(cells, name)
     _refuse(table, name, dates.isna(), "a date")
+    is_zoned = table.frame[name].head(1).astype("str").str.contains(r"Z$|\+00:?00$|UTC").any()
+    if is_zoned and (dates.dt.is_month_end & (dates.dt.hour > 12) & (dates.dt.minute < 59)).all():
+        raise UserError(
+            f"{table.origin}, column {name!r} has times in UTC late on each month's last day, "
+            "which may be the next month's start by the local clock. Give local dates."
+        )
     return _times(dates)
 
 
@@ -124,7 +131,8 @@ def by_month(
         if monthly.isna().all().any():
             raise UserError(
                 f"{place} has several rows a month, but no month has a value for nearly every "
-                f"day. Give one row a day or one row a month, or raise {setting('missing_days')}."
+                "day. Give one row a day or one row a month, write 0 for a dry day, or raise "
+                f"{setting('missing_days')}."
             )
     monthly["row"] = months.index.to_series().groupby(months).min()
     return monthly.reindex(pd.RangeIndex(months.min(), months.max() + 1)), n_completed

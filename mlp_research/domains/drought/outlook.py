@@ -12,7 +12,8 @@ from mlp_research.data.shift import WARNING, Profile
 from mlp_research.domains.drought.features import Calibration
 from mlp_research.domains.drought.index import CLIP
 from mlp_research.domains.drought.months import as_dates, as_text
-from mlp_research.domains.drought.records import PREDICTOR, Record, read_predictors, read_records
+from mlp_research.domains.drought.reading import read_predictors, read_records
+from mlp_research.domains.drought.records import PREDICTOR, Record
 from mlp_research.domains.drought.spec import DroughtSpec
 from mlp_research.domains.drought.uncertainty import error_scale, uncertainty
 from mlp_research.errors import UserError
@@ -46,7 +47,7 @@ def outlook(models: Sequence[FinalModel], source: Path | pd.DataFrame) -> pd.Dat
         predictors = read_predictors(relocated(Path(shared), near), spec) if shared else None
         stored = {m.problem["record"]["station"]: m.problem["record"] for m in own}
         stations = [Record.from_json(record) for record in stored.values()]
-        news = read_records([source], spec, predictors)
+        news = read_records(_tables(source), spec, predictors)
         for new in news:
             if (old := _recognise(new, stations, is_alone=len(news) == 1)) is None:
                 strangers.append(new.place)
@@ -66,6 +67,13 @@ def outlook(models: Sequence[FinalModel], source: Path | pd.DataFrame) -> pd.Dat
         raise UserError(f"No forecast can be made: {frame['note'][0]}")
     last = [name for name in ("note", WARNING) if name in frame]
     return frame[[*frame.columns.drop(last), *last]]
+
+
+def _tables(source: Path | pd.DataFrame) -> Sequence[Path | pd.DataFrame]:
+    """A folder stands for its files, such as one of rain and one of temperature."""
+    if isinstance(source, pd.DataFrame) or not source.is_dir():
+        return [source]
+    return sorted(path for path in source.iterdir() if not path.name.startswith(".")) or [source]
 
 
 def _unlike(old: Record, new: Record) -> str:

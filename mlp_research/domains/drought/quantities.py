@@ -52,7 +52,7 @@ def read_weather(cells: Cells, reading: Reading, is_one_of_several: bool) -> Wea
     if not has_rest or columns.find_column(table, "precipitation", reading):
         names["precipitation"] = columns.require_column(table, "precipitation", reading)
     if reading.index == "spei" and (has_rest or not is_one_of_several):
-        names |= _evaporation_columns(table, reading)
+        names |= _evaporation_columns(cells, reading)
     stated = {role: _unit(table, role, name, reading) for role, name in names.items()}
     weather = pd.DataFrame({role: _read(cells, role, n, stated[role]) for role, n in names.items()})
     if "tmax" in weather and reading.pet.casefold() == "thornthwaite":
@@ -126,14 +126,14 @@ def _unit(table: Table, role: str, name: str, reading: Reading) -> str | None:
     return reading.temperature_unit or units.stated_temperature(table, name)
 
 
-def _evaporation_columns(table: Table, reading: Reading) -> dict[str, str]:
-    method = reading.pet.casefold()
+def _evaporation_columns(cells: Cells, reading: Reading) -> dict[str, str]:
+    table, method = cells.table, reading.pet.casefold()
     if method not in {"thornthwaite", "hargreaves"}:
         wanted = f"{setting('pet')}, which is thornthwaite, hargreaves or a column"
         return {"pet": table.require(reading.pet, wanted)}
     extremes: list[Role] = ["tmax", "tmin"]
     uses_extremes = method == "hargreaves" or (
-        ("tmax" in reading.columns or not columns.find_column(table, "tmean", reading))
+        ("tmax" in reading.columns or not _has_full_means(cells, reading))
         and "tmean" not in reading.columns
         and columns.find_column(table, "tmax", reading)
     )
@@ -144,6 +144,20 @@ def _evaporation_columns(table: Table, reading: Reading) -> dict[str, str]:
     )
     roles: list[Role] = extremes if uses_extremes else ["tmean"]
     return {role: columns.require_column(table, role, reading, hint) for role in roles}
+
+
+def _has_full_means(cells: Cells, reading: Reading) -> bool:
+    """Whether there are mean temperatures, for about as many rows as there are extremes."""
+    mean, *extremes = (
+        columns.find_column(cells.table, role, reading) for role in ("tmean", "tmax", "tmin")
+    )
+    if not mean or not all(extremes):
+        return bool(mean)
+    n_extremes = min(cells.measurements(str(name)).count() for name in extremes)
+    if cells.measurements(mean).count() >= 0.9 * n_extremes:
+        return True
+    cells.note(mean, "{} has many gaps, so the mean of the maximum and minimum is used.")
+    return False
 
 
 def _read(cells: Cells, role: str, name: str, unit: str | None) -> pd.Series:

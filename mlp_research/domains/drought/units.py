@@ -5,7 +5,12 @@ import unicodedata
 
 from mlp_research.data.table import Table
 
-TO_MM = {"mm": 1.0, "0.1mm": 0.1, "cm": 10.0, "m": 1000.0, "in": 25.4}
+_PARTS = {"tenths": "0.1", "hundredths": "0.01"}
+TO_MM = {
+    part + unit: float(part or 1) * size
+    for unit, size in {"mm": 1.0, "cm": 10.0, "m": 1000.0, "in": 25.4}.items()
+    for part in ["", *_PARTS.values()]
+}
 TO_CELSIUS = {"C": (0.0, 1.0), "0.1C": (0.0, 0.1), "F": (32.0, 5 / 9), "K": (273.15, 1.0)}
 IN_A_DAY = {"day": 1, "h": 24, "s": 86_400}
 
@@ -18,6 +23,7 @@ _TEMPERATURES = {
 _PERIODS = {"day": "day", "d": "day", "h": "h", "hr": "h", "hour": "h", "s": "s", "sec": "s"}
 _RESPELT = {
     r"(?<![\d.])(0[.,]1|1/10)(?!\d)|tenths?": " tenths ",
+    r"(?<![\d.])(0[.,]01|1/100)(?!\d)": " hundredths ",
     r"kg\W*m\W*2|millimet(er|re)s?": " mm ",  # A litre of water weighs a kilogram.
     r"(?<![a-z])(mm|in)(?:per)?(day|d)(?![a-z])": r"\1 \2",
     r"(?<![a-z])([dhs]|day|hr)\W+1(?!\d)": r"\1",  # As in "mm d-1".
@@ -26,7 +32,7 @@ WORDS = {
     *_DEPTHS,
     *_TEMPERATURES,
     *_PERIODS,
-    "tenths",
+    *_PARTS,
     "of",
     "a",
     "deg",
@@ -47,13 +53,16 @@ def stated_depth(table: Table, name: str) -> str | None:
     """A key of `TO_MM`, followed for a rate by a slash and a key of `IN_A_DAY`."""
     if name.casefold().endswith("corr_sum"):
         return "mm"  # NASA POWER's monthly totals, which some of its headers call mm/day.
-    for said in _statements(table, name):
+    # A title such as "Monthly rainfall (inches)", or a line such as "Units: inches".
+    titled = r"(?im)\b(?:rain\w*|precip\w*|units?)\b[^\n(:]*?(?:[(:]|\bin\b)([^\n),;]*)"
+    titles = [own for own in map(words, re.findall(titled, table.preamble)) if set(own) <= WORDS]
+    for said in [*_statements(table, name), *titles]:
         for position in reversed(range(len(said))):
             if depth := _DEPTHS.get(said[position]):
                 after = [word for word in said[position + 1 :] if word != "per"]
                 period = _PERIODS.get(after[0]) if after else None
-                tenths = "0.1" * ("tenths" in said and depth == "mm")
-                return tenths + depth + (f"/{period}" if period else "")
+                part = next(filter(None, map(_PARTS.get, said)), "")
+                return part + depth + (f"/{period}" if period else "")
     return None
 
 

@@ -55,7 +55,8 @@ class Target:
         if len(labels) > min(MAX_CLASSES, max(len(cells.table.frame) // 2, 2)):
             raise UserError(
                 f"{where} has {len(labels):,} different labels; the limit is {MAX_CLASSES:,} "
-                "classes and half the number of rows. Choose another column or merge classes."
+                "classes and half the number of rows. Choose another column or merge classes. "
+                'If they are amounts, set data.task = "regression".'
             )
         for later in tables[1:] if labels else []:
             column = later.table.require(name, "data.target")

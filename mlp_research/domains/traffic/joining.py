@@ -7,17 +7,25 @@ from pathlib import Path, PurePosixPath
 
 import pandas as pd
 
+from mlp_research.data import frames, workbooks
 from mlp_research.data.table import Table
+from mlp_research.data.text import is_compressed
 from mlp_research.domains.traffic import roles
 from mlp_research.errors import UserError
 
-_SUFFIXES = {".csv", ".tsv", ".arff", ".parquet", ".feather", ".binetflow"}
+_SUFFIXES = {".csv", ".tsv", ".arff", ".binetflow", *frames.ARROW, *workbooks.SUFFIXES}
+_NO_LABELS = ["", "No Label", "NeedManualLabel"]  # As CICFlowMeter writes them.
 
 
 def tables_in(folder: Path) -> list[Path]:
     """The tables at any depth, without hidden files."""
-    found = (path for path in folder.rglob("*") if _SUFFIXES & set(map(str.lower, path.suffixes)))
-    shown = (p for p in found if not any(n.startswith(".") for n in p.relative_to(folder).parts))
+    inner = {
+        path: path.with_suffix("") if is_compressed(path) else path for path in folder.rglob("*")
+    }
+    found = (path for path, own in inner.items() if own.suffix.lower() in _SUFFIXES)
+    shown = (
+        p for p in found if not any(n.startswith((".", "~$")) for n in p.relative_to(folder).parts)
+    )
     return sorted(filter(Path.is_file, shown))
 
 
@@ -29,12 +37,14 @@ def joined(tables: Sequence[Table], paths: Sequence[Path], target: str | None) -
     files = names.repeat([len(own.frame) for own in tables]).reset_index(drop=True)
     capture = roles.find_capture(table)
     own = table.find(target) if target else next(iter(roles.label_columns(table)), None)
-    # CICFlowMeter gives every flow the label "No Label".
-    if not own or table.frame[own].replace("", None).nunique() < 2:
+    if not own or len(set(table.frame[own].dropna().unique()) - set(_NO_LABELS)) < 2:
+        for loose in names[~names.str.contains("/")] if names.str.contains("/").any() else []:
+            raise UserError(f"{loose} is in no subfolder, so it has no class. Move it into one.")
         captures = _below_common_folder(table.frame[capture].astype("str")) if capture else files
         for places in (places for places in (files, captures) if places.str.contains("/").all()):
             own = own or target or "class"
             classes = places.str.replace("/.*", "", regex=True)
+            classes = classes.mask((table.frame == "").all(axis=1), "")  # A repeated header.
             table = replace(table, frame=table.frame.assign(**{own: classes}))
             break
     # Whole files can be held out only if each class is in several.
@@ -58,19 +68,19 @@ def _stacked(tables: Sequence[Table]) -> Table:
     first, *others = tables
     if not others:
         return first
-    frames = [first.frame]
+    parts = [first.frame]
     for table in others:
         names = [table.require(name, f"as {first.origin} has") for name in first.frame]
         for spare in table.frame.columns.difference(names):
             raise UserError(f"{table.origin} has a column {spare!r} that {first.origin} lacks.")
-        frames.append(table.frame[names].set_axis(first.frame.columns, axis=1))
-    frame = pd.concat(frames, ignore_index=True)
+        parts.append(table.frame[names].set_axis(first.frame.columns, axis=1))
+    frame = pd.concat(parts, ignore_index=True)
     mixed = {
         name: frame[name].astype("str").fillna("") for name in frame if frame[name].dtype == object
     }
     return replace(
         first,
         frame=frame.assign(**mixed),
-        origin=f"{first.origin} and {len(others)} more joined",
+        origin=f"{first.origin} and {len(others)} more, end to end",
         notes=list(dict.fromkeys(note for table in tables for note in table.notes)),
     )

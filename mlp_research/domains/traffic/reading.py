@@ -53,7 +53,7 @@ def read_labelled(reference: str | list[str], base: Path, spec: TrafficSpec) -> 
         raise UserError(
             f"data.{key} applies to captures, and {path.name} holds finished flows. Remove it."
         )
-    as_headed = Cells(table)
+    as_headed = Cells(table, guesses_codes=False)
     cells = iscx.with_true_names(as_headed)
     return Labelled(sources, cells, timeouts, [iscx.CORRECTED] * (cells is not as_headed))
 
@@ -74,7 +74,9 @@ def meter_of(table: Table) -> Timeouts | None:
 def _without_repeated_headers(table: Table) -> Table:
     """Joined files repeat their header. It is emptied, so that later rows keep their numbers."""
     frame = table.frame
-    is_header = (frame.iloc[:, 0] == frame.columns[0]) & (frame.iloc[:, -1] == frame.columns[-1])
+    firsts = [frame.columns[0], f"\ufeff{frame.columns[0]}"]  # Each may have a byte-order mark.
+    is_header = frame.iloc[:, -1] == frame.columns[-1]
+    is_header[is_header] = frame.iloc[:, 0][is_header].isin(firsts)
     return replace(table, frame=frame.mask(is_header, "", axis=0)) if is_header.any() else table
 
 
@@ -93,4 +95,6 @@ def _read_folder(folder: Path, timeouts: Timeouts) -> Labelled:
     checksum = digest({name: sha256(path) for name, path in named.items()})
     source = Source(str(folder), folder, checksum, None)
     notes = [str(Tally.total(tallies)), *(tally.warning for tally in tallies if tally.warning)]
-    return Labelled([source], Cells(Table(frame, str(folder))), timeouts, notes)
+    return Labelled(
+        [source], Cells(Table(frame, str(folder)), guesses_codes=False), timeouts, notes
+    )

@@ -24,11 +24,12 @@ _CAPTURE = r"(capture|pcap|trace)(_?(id|name|file))?|(source_)?file(_?name)?"
 _END = r"(src|dst|dest|source|destination|client|server|s|d)"
 _IDENTITY = "|".join(
     [
-        rf"(.*_)?({_END}_?)?(ip(v?[46])?|addr|address|mac|oui|host|port)(_(number|num|no))?",
-        r"(.*_)?(src|dst|source|destination)|id_(orig|resp)_[hp]|[sd][ap]",
+        rf"(.*_)?({_END}_?)?(ip(v?[46])?_?(addr(ess)?)?|addr|address|mac|oui|host|port)(_(number|num|no))?",
+        r"(?!bytes_|packets_|pkts_)(.*_)?(src|dst|source|destination)|id_(orig|resp)_[hp]|[sd][ap]",
         r"(.*_)?(id|uid|uuid)|flowid|index|unnamed.*|meter",
         r"(.*_)?(time_?stamp|date|date_?time)(_.*)?|[sl]?time|t[se]|(frame_)?time_epoch",
         r"(flow_)?(start|end)(_?time)?(_[a-z]*s)?|(.*_)?(first|last)_(seen|switched)(_.*)?",
+        r"(time_)?(first|last)|time_(start|end)|unix_n?secs",
         _CAPTURE,
     ]
 )

@@ -134,6 +134,12 @@ def test_a_dry_spell_is_forecast_from_the_late_months_alone(study, weather):
     assert whole["p_none"][0] < 0.1
 
 
+def test_predict_takes_a_folder_of_rain_and_temperature(study, weather, tmp_path):
+    weather().drop(columns="tmean").to_csv(tmp_path / "rain.csv", index=False)
+    weather().drop(columns="rain").to_csv(tmp_path / "temp.csv", index=False)
+    pd.testing.assert_frame_equal(study.predict(tmp_path, "ar"), study.predict(weather(), "ar"))
+
+
 def test_predict_refuses_another_station_and_a_gap(study, weather):
     with pytest.raises(UserError, match="none of the stations"):
         study.predict(weather(2), "ar")
@@ -141,6 +147,7 @@ def test_predict_refuses_another_station_and_a_gap(study, weather):
         study.predict(weather().drop(index=710), "ar")
 
 
+@pytest.mark.slow
 def test_a_tuned_spi_study_by_rolling_origin_sees_no_later_data(weather, runs):
     gauge = weather().drop(columns="tmean")
     gauge.to_csv(runs / "gauge.csv", index=False)

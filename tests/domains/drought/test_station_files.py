@@ -8,7 +8,7 @@ import pytest
 import xarray
 
 from mlp_research import UserError, spei
-from mlp_research.domains.drought.records import read_predictors
+from mlp_research.domains.drought.reading import read_predictors
 from mlp_research.domains.drought.spec import Reading
 
 
@@ -49,6 +49,7 @@ FORMS = {
         prcp_in=f["rain"] / 25.4, **{"Temp (°F)": f["tmean"] * 1.8 + 32}
     ),
     "extremes": lambda f: f.drop(columns="tmean").assign(tx=f["tmean"] + 3, tn=f["tmean"] - 3),
+    "few means": lambda f: f.assign(tx=f["tmean"] + 3, tn=f["tmean"] - 3, tmean=f["tmean"][-60:]),
     "one station spelt three ways": lambda f: f.assign(
         site=np.resize(["B\xe9ja", "Be\u0301ja", "B\xc9JA"], len(f))
     ),
@@ -239,6 +240,7 @@ MISTAKES = [
     (lambda f: f.assign(rain=f["rain"].mask(f.index == 4, -5)), {}, "row 5: -5.*--missing"),
     (lambda f: f.assign(rain=(f["rain"] * 10).round()), {}, "rare, and the file gives no unit"),
     (lambda f: f.assign(rain=(f["rain"] / 30).round()), {}, "mm/day.*--precipitation-unit"),
+    (lambda f: wide(f, "rain").iloc[:, np.r_[9:12, :9]], {}, "years from OCT to SEP"),
     (lambda f: f.assign(et=2.5), {"pet": "et"}, "PET averages 30 mm a year"),
     (lambda f: f.assign(tmean=20 - f["tmean"]), {}, "warmest in the winter of latitude 50"),
     (

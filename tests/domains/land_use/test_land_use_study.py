@@ -67,6 +67,7 @@ def test_the_score_is_that_of_the_written_map(study, kept_valley):
         assert np.sum(read(study.folder / f"maps/errors/{row.model}_2020.tif") == 1) == hits
 
 
+@pytest.mark.slow
 def test_altering_the_validation_map_changes_no_simulated_map(study, valley, runs):
     altered = valley.maps[2020] = valley.maps[2020][::-1].copy()
     altered[50:60], altered[80:90] = 0, 3  # A new gap, and a new class among the old codes.
