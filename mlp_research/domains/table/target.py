@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
@@ -19,6 +20,7 @@ from mlp_research.protocol.task import Label
 
 MAX_CLASSES = 1000
 _MAX_NUMBERED_CLASSES = 10
+_PLAIN_FLOAT = r"-?(0|[1-9]\d{0,14})(\.\d*[1-9])?"
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,7 @@ class Target:
     log: bool
     span: Span | None = None  # Of its numbers. A code such as -999 far outside it is a gap.
     is_text: bool = False  # Whether its source declares it so, even if it holds digits.
+    has_float_classes: bool = False  # Whether a label such as 1.5 is given back as a number.
     is_guessed: bool = False  # Whether only the fewness of its numbers makes them classes.
 
     @classmethod
@@ -64,7 +67,9 @@ class Target:
         if labels and _as_numbers(labels).notna().all():
             labels.sort(key=float)
         is_guessed = is_numeric and len(labels) > 2 and not spec.task and name not in spec.types
-        return cls(name, labels, spec.log_target, span, name in cells.table.texts, is_guessed)
+        are_floats = bool(labels) and all(re.fullmatch(_PLAIN_FLOAT, label) for label in labels)
+        is_text = name in cells.table.texts
+        return cls(name, labels, spec.log_target, span, is_text, are_floats, is_guessed)
 
     @property
     def classes(self) -> list[Label]:
@@ -76,7 +81,7 @@ class Target:
         labels = pd.Series(self.labels, dtype="str")
         if labels.str.fullmatch(r"0|-?[1-9]\d{0,17}").all():
             return [int(label) for label in self.labels]
-        if labels.str.fullmatch(r"-?(0|[1-9]\d{0,14})(\.\d*[1-9])?").all():
+        if self.has_float_classes:
             return [float(label) for label in self.labels]
         return list(self.labels)
 
