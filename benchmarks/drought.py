@@ -50,7 +50,7 @@ pd.concat(results).to_csv(sys.argv[2], index=False)
 
 def real_records() -> dict[str, Record]:
     reading = Reading.parse({"latitude": LATITUDES})
-    read = [r for source in SOURCES for r in read_records(locate(source, HERE).path, reading)]
+    read = read_records([locate(source, HERE).path for source in SOURCES], reading)
     return {record.station: record for record in with_latitudes(read, reading)}
 
 

@@ -104,10 +104,10 @@ class _Rows:
     def _columns(self, block: str, first_line: int) -> list[pd.Series]:
         """Each attribute's values in some lines, as text. A gap is the empty string."""
         lines = pc.split_pattern(pa.array([block], pa.large_string()), "\n")[0].values
-        is_plain = pc.and_(
-            pc.match_substring_regex(lines, f"^{_PLAIN_VALUE}(,{_PLAIN_VALUE})*$"),
-            pc.equal(pc.count_substring(lines, ","), len(self.attributes) - 1),
-        )
+        is_plain = pc.equal(pc.count_substring(lines, ","), len(self.attributes) - 1)
+        if any(mark in block for mark in "{}%'\"? \t"):
+            are_values = pc.match_substring_regex(lines, f"^{_PLAIN_VALUE}(,{_PLAIN_VALUE})*$")
+            is_plain = pc.and_(is_plain, are_values)
         others = pc.indices_nonzero(pc.invert(is_plain))
         numbered = zip(others.to_pylist(), lines.take(others).to_pylist(), strict=True)
         rows = [self._row(line, first_line + position) for position, line in numbered]

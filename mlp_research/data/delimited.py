@@ -139,20 +139,21 @@ class _Body:
                 read = pyarrow.csv.open_csv if in_parts else pyarrow.csv.read_csv
                 parts = read(file, *options)
                 for part in parts if in_parts else [parts]:
-                    cells = part.to_pandas()
-                    if not is_judged and (any(odd.copy()) or self._has_line_breaks(cells)):
+                    if not is_judged and (any(odd.copy()) or self._has_line_breaks(part)):
                         is_judged = True
                         self._judge()
-                    yield cells
+                    yield part.to_pandas()
             except pa.ArrowInvalid:
                 self._judge()
                 raise
         if not is_judged and any(odd):
             self._judge()
 
-    def _has_line_breaks(self, cells: pd.DataFrame) -> bool:
-        columns = (column for _, column in cells.items() if self.text.has_quotes)
-        return any(column.str.contains("[\r\n]").any() for column in columns)
+    def _has_line_breaks(self, cells: pa.Table | pa.RecordBatch) -> bool:
+        """An Arrow array of text keeps all its characters in its last buffer."""
+        columns = pa.table(cells).columns if self.text.has_quotes else []
+        texts = (bytes(part.buffers()[-1] or b"") for own in columns for part in own.chunks)
+        return any(b"\n" in text or b"\r" in text for text in texts)
 
     def _judge(self) -> None:
         """Raise the error for the first line that is neither a row nor a remark."""

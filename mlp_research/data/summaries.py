@@ -69,7 +69,7 @@ def without_summaries(table: Table) -> Table:
     values = _numbers(table, list(labels), 4 if is_long else 12)
     found = _subtotals(values, labels)
     for name in [] if is_long else frame.columns[:3]:
-        unnamed = dict.fromkeys(frame.index[blanks[name]].tolist(), "total")
+        unnamed = dict.fromkeys(frame.index[blanks[name]].tolist(), "")
         found = found or (_subtotals(values, unnamed | labels) if unnamed else [])
     rest = np.setdiff1d(frame.index, found, assume_unique=True)
     counts = Counter(label for row, label in labels.items() if row not in found)
@@ -142,12 +142,19 @@ def _subtotals(values: np.ndarray, labels: dict[int, str]) -> list[int]:
         groups.setdefault((start, stop), []).append(row)
     if not 1 < len(groups) <= 2000:
         return []
-    fitting = [
-        [row for row in rows if _fits(values[:, row], values[:, slice(*span)], labels[row])]
-        for span, rows in groups.items()
-    ]
-    is_regular = sum(map(bool, fitting)) >= max(2, 0.9 * len(groups))
-    return [row for rows in groups.values() for row in rows] if is_regular else []
+
+    def is_summary(row: int, span: tuple[int, int]) -> bool:
+        own, cases = values[:, row], values[:, slice(*span)]
+        return (
+            _fits(own, cases, labels[row])
+            if labels[row]
+            else _is_unlabelled_summary(own, cases, False)
+        )
+
+    fitting = [[row for row in rows if is_summary(row, span)] for span, rows in groups.items()]
+    if sum(map(bool, fitting)) < max(2, 0.9 * len(groups)):
+        return []
+    return sorted({*itertools.chain(*fitting), *(row for row in labels if labels[row])})
 
 
 @dataclass(frozen=True)
@@ -215,6 +222,8 @@ def _fits(row: np.ndarray, cases: np.ndarray, label: str) -> bool:
             for statistic in _STATISTICS[name](own)
         )
         for value, rounding, column in _pairs(row, cases)
+        # In a column of 0 and 1, any case is within rounding of the mean.
+        if rounding < column.std() / 2 or not column.min() <= value <= column.max()
     ]
     return bool(fits) and bool(np.mean(fits) >= (0.5 if _TOTAL in names else 0.75))
 

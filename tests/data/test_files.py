@@ -119,6 +119,15 @@ def test_a_case_that_is_called_like_a_statistic_stays(label, harvest, loaded, tm
         assert_clean(loaded(tmp_path / "t.csv"), frame)
 
 
+@pytest.mark.parametrize("label", ["", "Total", "mean"])
+def test_flags_do_not_make_a_case_a_subtotal(label, tmp_path):
+    flags = pd.DataFrame(np.random.default_rng(0).random((90, 6)) < 0.1, columns=[*"abcdef"])
+    flags.astype(int).assign(site=np.resize([*"ABCDEFG", label], 90)).iloc[:, ::-1].to_csv(
+        tmp_path / "t.csv", index=False
+    )
+    assert len(read_table(tmp_path / "t.csv").frame) == 90
+
+
 def test_the_centre_points_and_corners_of_a_design_stay(tmp_path):
     corners = [[a, b, 5 + a + 2 * b] for a in (-1, 0, 1) for b in (-1, 0, 1)]
     for rows in corners, [*corners, [0, 0, 5]]:

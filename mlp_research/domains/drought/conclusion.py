@@ -38,8 +38,12 @@ def _skill(model: str, scores: pd.DataFrame, tests: pd.DataFrame) -> Iterator[st
     yield f"It is significantly better in {by_lead.sum()}{leads} and worse in {own['worse'].sum()}."
     if own["better"].any():
         return
-    if skilful := list(tests.loc[tests["better"], "model"].unique()):
-        yield f"So it shows no skill, whereas the tests do show some for {listed(skilful)}."
+    if len(wins := tests[tests["better"]]):
+        yield (
+            f"So it shows no skill, whereas the tests do show some for "
+            f"{listed(list(wins['model'].unique()))}: at most {wins['relative_gain'].max():.2%}, "
+            f"in {_tasks(wins['task'].nunique())}."
+        )
     else:
         yield "So no skill is shown."
 

@@ -38,7 +38,10 @@ _LAGGED_MLP: dict[str, Any] = {
     "weight_decay": {"low": 0.2, "high": 4.0, "log": True, "default": 0.7},
     "lags": {"choices": [14, 30], "default": 30},
 }
-_RIDGE = {"penalty": {"low": 10.0, "high": 1e4, "log": True, "default": 1e3}}
+_RIDGE = {
+    "penalty": {"low": 10.0, "high": 1e4, "log": True, "default": 1e3},
+    "clip": {"choices": [0.0, 3.0], "default": 0.0},
+}
 _TUNED = {"mlp": _MLP, "linear": _RIDGE}
 
 KINDS: dict[str, Kind] = {

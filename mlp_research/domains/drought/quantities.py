@@ -113,7 +113,8 @@ def _doubt_on_rain(months: pd.DataFrame, reading: Reading, is_unit_known: bool) 
     if yearly < (60 if is_unit_known else 100) and (rain == 0).mean() < 0.03:
         return "" if reading.precipitation_unit else ", yet hardly a month is dry."
     # SPI is the same in any unit, but SPEI sets rain against PET.
-    is_extreme = yearly < 150 or (yearly > 3500 and (rain % 1 == 0).mean() > 0.7)
+    is_low = yearly < (100 if (rain < 1).mean() > 0.1 else 150)
+    is_extreme = is_low or (yearly > 3500 and (rain % 1 == 0).mean() > 0.7)
     is_unsure = is_extreme and not is_unit_known and reading.index == "spei"
     return ", which is rare, and the file gives no unit." * bool(is_unsure)
 
