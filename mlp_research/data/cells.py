@@ -80,6 +80,8 @@ class Cells:
                 are_levels = len(texts) <= _FEW or texts.str.fullmatch(r"0\d+").any()
                 is_number = not are_levels and _mostly(counts, are_bare | are_marked)
                 return "number" if is_number else "category"
+            if len(texts) <= _FEW and counts[~are_bare].min() > 2:
+                return "category"  # Grades, of which one is a word such as "not applicable".
         return "number" if _mostly(counts, are_bare) and not self._are_codes(name) else "category"
 
     def numbers(self, name: str) -> pd.Series:
