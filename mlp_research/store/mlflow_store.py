@@ -46,8 +46,8 @@ def open_experiment(runs: Path, name: str) -> tuple[Any, str]:
     with filelock.FileLock(runs / ".mlflow.lock"):
         if uri == _sqlite_uri(runs / "mlflow.db") and not (runs / "mlflow.db").exists():
             _create(runs / "mlflow.db")
-        _follow_move(runs)
         client = MlflowClient(uri)
+        _follow_move(runs)
         if experiment := client.get_experiment_by_name(name):
             if experiment.lifecycle_stage != "active":
                 raise UserError(
