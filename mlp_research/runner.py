@@ -12,7 +12,7 @@ from mlp_research.protocol.cluster import Cluster, Needs
 from mlp_research.protocol.nested import Entry, Evaluation, entries, evaluate, n_steps
 from mlp_research.protocol.scheduler import Routine, run_all
 from mlp_research.protocol.search import Trial
-from mlp_research.protocol.workers import Workers, default_count
+from mlp_research.protocol.workers import Workers, default_count, start_resource_trackers
 from mlp_research.provenance import make_manifest
 from mlp_research.reporting.page import write_report
 from mlp_research.store.cache import FitCache, discard_if_damaged
@@ -35,6 +35,7 @@ def carry_out(plan: Plan, folder: Path, where: Where, terminal: Terminal) -> Res
             plan = plan.with_stack(read_manifest(folder).study["tuning"]["stack"])
     with claim(folder, make_manifest(plan)) as manifest:
         terminal.introduce(manifest)
+        start_resource_trackers()
         with Tracker(folder, manifest) as tracker:
             results = compute(plan, folder, manifest, where, terminal, tracker.log_trial)
             tracker.log_results(results, bool(plan.protocol.final) and plan.domain.predicts_rows)

@@ -256,3 +256,17 @@ def test_a_store_is_made_without_mlflows_private_function(tmp_path, monkeypatch)
     monkeypatch.setattr(builtins, "__import__", without_it)
     client, experiment = open_experiment(tmp_path, "first")
     assert client.get_experiment(experiment).name == "first"
+
+
+@pytest.mark.slow
+def test_helper_processes_start_before_the_thread_that_changes_the_environment(plots, tmp_path):
+    plots.to_csv(tmp_path / "plots.csv", index=False)
+    script = """
+import os, psutil, mlp_research
+from mlp_research import runner
+def count(*_):
+    os._exit(10 + len(psutil.Process().children()))
+runner.Tracker = count
+mlp_research.run("plots.csv", target="tonnes", overrides={"device": "cpu"}, quiet=True)
+"""
+    assert subprocess.run([sys.executable, "-c", script], cwd=tmp_path).returncode == 12

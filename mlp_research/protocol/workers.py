@@ -3,6 +3,7 @@
 import functools
 import gc
 import importlib
+import multiprocessing.resource_tracker
 import os
 import shutil
 import signal
@@ -15,6 +16,7 @@ from typing import TYPE_CHECKING, Self
 
 import loky
 import psutil
+from loky.backend import resource_tracker
 from loky.backend.context import LokyContext
 
 from mlp_research.networks.devices import Gpu
@@ -41,6 +43,17 @@ _THREAD_COUNTS = [
 def default_count() -> int:
     """One worker a core, as far as the free memory allows."""
     return max(1, min(loky.cpu_count(), psutil.virtual_memory().available // _BYTES_A_WORKER))
+
+
+def start_resource_trackers() -> None:
+    """Start the two helper processes that a pool needs, before any other thread runs.
+
+    Python starts them with the process's own environment. If another thread changes that at the
+    same moment, as MLflow's does, they fail to start and the pool meets a broken pipe.
+    """
+    resource_tracker.ensure_running()
+    if os.name == "posix":
+        multiprocessing.resource_tracker.ensure_running()
 
 
 class Workers:
