@@ -42,7 +42,7 @@ class _Attribute:
         """What does not fit the declared type stays text, for a later message to name the cell."""
         if self.type == "{":
             column = cells.mask(cells == "").astype("category")
-            are_numbered = all(re.fullmatch(r"0|-?[1-9]\d{0,17}", v) for v in column.cat.categories)
+            are_numbered = all(re.fullmatch(numbers.WHOLE, v) for v in column.cat.categories)
             return column.cat.rename_categories(int) if are_numbered else column
         if self.type == "date" and self.details:
             spelling = re.sub("|".join(_JAVA_CODES), lambda m: _JAVA_CODES[m[0]], self.details[0])

@@ -88,7 +88,7 @@ class Cells:
         """The column as float64, with NaN for gaps and infinities. Times are in hours."""
         column = self.table.frame[name]
         if column.dtype.kind == "m":
-            self.note(name, "Durations and times of day are in hours: {}.")
+            self.note(name, numbers.IN_HOURS)
             return (column / pd.Timedelta(hours=1)).astype("float64")
         if column.dtype.kind in "iuf":
             values = column.astype("float64")

@@ -24,7 +24,7 @@ def parse_numbers(cells: "Cells", name: str, column: pd.Series) -> pd.Series:
     if is_marked:
         if (are_clocks := numbers.are_clocks(texts)).mean() > 0.5:
             cells.refuse(name, texts, ~are_clocks, "a time")
-            cells.note(name, "Durations and times of day are in hours: {}.")
+            cells.note(name, numbers.IN_HOURS)
             return numbers.hours(texts).reindex(column.index)
         texts, units = numbers.split_marks(texts)
         _keep_unit(cells, name, units, written)

@@ -11,6 +11,8 @@ _NUMBER = {
     rf"|[{mark}][0-9]+)([eE][+-]?[0-9]+)?"
     for mark, other in (".,", ",.")
 }
+WHOLE = r"0|-?[1-9]\d{0,17}"  # As Python writes an integer.
+IN_HOURS = "Durations and times of day are in hours: {}."
 _LIMIT = "^[<>≤≥]=? ?"
 _WITH_UNIT = rf"^(.*?[0-9])[{_SPACES}]?([A-Za-zµμ°ºΩ‰][A-Za-z0-9µμ°/²³^·. -]{{0,14}})$"
 _CLOCK = r"(?i)(?:(-?\d+) days?,? \+?)?(\d{1,3}):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))? ?([ap]\.?m\.?)?"

@@ -69,8 +69,9 @@ def without_summaries(table: Table) -> Table:
     values = _numbers(table, list(labels), 4 if is_long else 12)
     found = _subtotals(values, labels)
     for name in [] if is_long else frame.columns[:3]:
-        unnamed = dict.fromkeys(frame.index[blanks[name]].tolist(), "")
-        found = found or (_subtotals(values, unnamed | labels) if unnamed else [])
+        if not found and blanks[name].any():
+            unnamed = dict.fromkeys(frame.index[blanks[name]].tolist(), "")
+            found = _subtotals(values, unnamed | labels)
     rest = np.setdiff1d(frame.index, found, assume_unique=True)
     counts = Counter(label for row, label in labels.items() if row not in found)
     lone = {row: label for row, label in labels.items() if counts[label] == 1}
@@ -78,8 +79,11 @@ def without_summaries(table: Table) -> Table:
     ends = _Ends(table.origin, values, lone, odd)
     found += ends.last_rows(rest)
     rest = np.setdiff1d(rest, found, assume_unique=True)
-    if not (found := sorted(found + rest[:1].tolist() * ends.is_summary(rest[0], rest[1:]))):
+    if ends.is_summary(rest[0], rest[1:]):
+        found.append(int(rest[0]))
+    if not found:
         return table
+    found.sort()
     shown = [f"{row + 1} ({labels[row]})" if row in labels else str(row + 1) for row in found[:4]]
     rows = ", ".join(shown) + f" and {len(found) - 4} more" * (len(found) > 4)
     return table.without(found, f"Left out as sums or statistics of other rows: data row {rows}.")

@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import mlp_research
 from mlp_research.domains.table.loading import load_table
 from mlp_research.domains.table.spec import TableSpec
 from mlp_research.study.schema import SplitSpec
@@ -31,3 +32,16 @@ def loaded():
         return frame.astype(dict.fromkeys(frame.select_dtypes("category"), "str"))
 
     return load
+
+
+@pytest.fixture(scope="session")
+def linear_run():
+    """A study of a file or a DataFrame with one untuned linear model."""
+
+    def run(source, target, out, keys=None):
+        settings = {"models": {"linear": {}}, "tuning.trials": 0} | (keys or {})
+        return mlp_research.run(
+            source, target=target, out=out, overrides=settings, workers=1, quiet=True
+        )
+
+    return run

@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 import pytest
 
-import mlp_research
 from mlp_research import UserError
 from mlp_research.data import delimited, frames, readers
 
@@ -23,18 +22,10 @@ def table():
 
 
 @pytest.fixture(scope="module")
-def run(table, runs):
+def run(table, runs, linear_run):
     """Trained on a file with decimal points, and dates that have the day first."""
     table.to_csv(runs / "parts.csv", index=False, date_format="%d/%m/%Y")
-    settings = {"models": {"linear": {}}, "tuning.trials": 0}
-    return mlp_research.run(
-        runs / "parts.csv",
-        target="y",
-        out=runs / "parts",
-        overrides=settings,
-        workers=1,
-        quiet=True,
-    )
+    return linear_run(runs / "parts.csv", "y", runs / "parts")
 
 
 @pytest.fixture(autouse=True)

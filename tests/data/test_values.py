@@ -8,13 +8,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-import mlp_research
 from mlp_research import UserError
 from mlp_research.data.cells import Cells
 from mlp_research.data.frames import tidy
 from mlp_research.data.table import Spelling
-
-LINEAR = {"models": {"linear": {}}, "tuning.trials": 0}
 
 
 def column(values, **keys):
@@ -171,7 +168,7 @@ def test_the_parts_of_a_date_are_local_but_its_order_is_not():
         assert cells.dates("x", in_utc=True).is_monotonic_increasing
 
 
-def test_a_new_row_is_read_as_in_training_whatever_stands_beside_it(harvest, tmp_path):
+def test_a_new_row_is_read_as_in_training_whatever_stands_beside_it(harvest, linear_run, tmp_path):
     frame = harvest.assign(
         sown=pd.date_range("1950", periods=60, freq="YS").strftime("%d/%m/%y"),
         code=np.resize(["00501", "10001"], 60),
@@ -179,15 +176,8 @@ def test_a_new_row_is_read_as_in_training_whatever_stands_beside_it(harvest, tmp
         unused=np.nan,
     )
     (tmp_path / "t.csv").write_text("a,b\n" + frame.to_csv(index=False))
-    keys = LINEAR | {"data.date_format": "%d/%m/%y", "data.header_row": 2}
-    run = mlp_research.run(
-        tmp_path / "t.csv",
-        target="tonnes",
-        out=tmp_path / "r",
-        overrides=keys,
-        workers=1,
-        quiet=True,
-    )
+    keys = {"data.date_format": "%d/%m/%y", "data.header_row": 2}
+    run = linear_run(tmp_path / "t.csv", "tonnes", tmp_path / "r", keys)
     row = frame[:1].assign(rain=np.nan, sown="1950-01-01")
     frame[:1].assign(rain=-999, code=501, mass=0.5, unused="word").to_csv(tmp_path / "new.csv")
     assert run.predict(tmp_path / "new.csv")["predicted"][0] == run.predict(row)["predicted"][0]

@@ -14,6 +14,7 @@ from mlp_research.analysis.metrics import Array
 from mlp_research.data.cells import Cells, Kind
 from mlp_research.data.columns import describe_column, read_category
 from mlp_research.data.gaps import Span, find_codes
+from mlp_research.data.numbers import WHOLE
 from mlp_research.domains.table.spec import TableSpec
 from mlp_research.errors import UserError
 from mlp_research.protocol.task import Label
@@ -79,7 +80,7 @@ class Target:
         if set(self.labels) == {"False", "True"}:
             return [label == "True" for label in self.labels]
         labels = pd.Series(self.labels, dtype="str")
-        if labels.str.fullmatch(r"0|-?[1-9]\d{0,17}").all():
+        if labels.str.fullmatch(WHOLE).all():
             return [int(label) for label in self.labels]
         if self.has_float_classes:
             return [float(label) for label in self.labels]
