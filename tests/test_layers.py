@@ -10,9 +10,9 @@ import mlp_research
 ROOT = Path(mlp_research.__file__).parent
 ORDER = [
     "wording", "errors", "files", "typed_json", "plugins", "identity", "builtin", "study", "data",
-    "analysis", "networks", "models", "protocol", "store", "reporting", "export", "domain",
-    "extend", "domains", "estimators", "predicting", "plan", "provenance", "terminal", "runner",
-    "reproduction", "folds_file", "api", "cli",
+    "analysis", "networks", "models", "protocol", "store", "reporting", "export", "forecasting",
+    "domain", "extend", "domains", "estimators", "predicting", "plan", "provenance", "terminal",
+    "runner", "reproduction", "folds_file", "api", "cli",
 ]  # fmt: skip
 
 

@@ -62,7 +62,7 @@ def spei(
         columns: dict[str, Any] = {"station": record.station} if len(records) > 1 else {}
         columns["date"] = as_dates(record.months)
         for scale in reading.scales:
-            index = Index.fit(record, reading.index, scale, period, fix)
+            index = Index.fit(record, reading, scale, period, fix)
             columns[f"{reading.index}_{scale}"] = index.series(record)
         if with_pet and reading.index == "spei":
             columns["pet"] = index.evaporation(record)

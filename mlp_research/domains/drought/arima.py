@@ -13,9 +13,9 @@ from mlp_research.analysis.metrics import Array
 from mlp_research.data.dataset import Sample
 from mlp_research.data.splits import Rows
 from mlp_research.errors import DivergedError, UserError
+from mlp_research.forecasting.formulas import Formula, FormulaKind
 from mlp_research.study.section import Section
 
-from .baselines import Formula, FormulaKind
 from .features import LAGS, N_LAGS, Forecasts
 
 Order = Annotated[int, Field(ge=0, le=12)]

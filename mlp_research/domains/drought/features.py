@@ -8,10 +8,11 @@ import pandas as pd
 
 from mlp_research.analysis.metrics import Array
 from mlp_research.data.dataset import Dataset
+from mlp_research.forecasting.lags import lagged
 
 from .index import Index, by_calendar_month, running_sum
 from .reading.records import PREDICTOR, Record
-from .spec import IndexName
+from .spec import Reading
 from .window import analogues, known_window
 
 N_LAGS = 60
@@ -69,10 +70,10 @@ class FeatureMaker:
     pet: Normals
 
     @classmethod
-    def fit(cls, record: Record, name: IndexName, scale: int, lead: int, last_month: int) -> Self:
+    def fit(cls, record: Record, spec: Reading, scale: int, lead: int, last_month: int) -> Self:
         months, period = record.months, record.months <= last_month
         fix = "Use a longer record, or test from a later month with split.test_from."
-        index = Index.fit(record, name, scale, period, fix)
+        index = Index.fit(record, spec, scale, period, fix)
         sums = running_sum(index.water(record), min(scale, lead))
         return cls(
             index,
@@ -116,8 +117,7 @@ class FeatureMaker:
         for name, values in record.values.filter(regex=f"^{PREDICTOR}").items():
             latest = values.reset_index(drop=True).ffill(limit=_PREDICTOR_DELAY)
             columns |= {name: latest, name + SMOOTHED: latest.rolling(3, 1).mean()}
-        padded = np.concatenate([np.full(N_LAGS - 1, np.nan), index.series(record)])
-        lags = np.lib.stride_tricks.sliding_window_view(padded, N_LAGS)[:, ::-1]
+        lags = lagged(index.series(record), np.arange(len(months)), range(N_LAGS))
         return pd.concat([pd.DataFrame(columns), pd.DataFrame(lags, columns=LAGS)], axis=1)
 
 

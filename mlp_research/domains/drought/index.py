@@ -14,7 +14,7 @@ from . import pet
 from .distributions import Gamma, LogLogistic
 from .reading.months import as_text
 from .reading.records import PREDICTOR, Record
-from .spec import IndexName
+from .spec import Reading
 
 CLIP = 3.09  # One in a thousand. No record is long enough to tell rarer values apart.
 MIN_YEARS = 10
@@ -29,7 +29,7 @@ class Index:
     distribution: LogLogistic | Gamma
 
     @classmethod
-    def fit(cls, record: Record, name: IndexName, scale: int, period: Array, fix: str) -> Self:
+    def fit(cls, record: Record, spec: Reading, scale: int, period: Array, fix: str) -> Self:
         """Calibrate on the months where `period` is true. `fix` ends the message if too few."""
         months, values = record.months, record.values
         is_known = period & is_complete(record, scale)
@@ -37,14 +37,14 @@ class Index:
         if n_years < MIN_YEARS:
             span = " to ".join(map(as_text, months[period][[0, -1]])) if period.any() else "empty"
             raise UserError(
-                f"{record.place} is too short to calibrate {name.upper()}-{scale}: the calibration "
-                f"period ({span}) has {n_years} years without a gap for some calendar month. It "
-                f"needs at least {MIN_YEARS}, and 30 are usual. {fix}"
+                f"{record.place} is too short to calibrate {spec.index.upper()}-{scale}: the "
+                f"calibration period ({span}) has {n_years} years without a gap for some calendar "
+                f"month. It needs at least {MIN_YEARS}, and 30 are usual. {fix}"
             )
         heat = _heat_index(record, period)
         water = values["precipitation"].to_numpy() - _evaporation(record, heat)
         sample = by_calendar_month(running_sum(water, scale), months, period)
-        return cls(scale, heat, (LogLogistic if name == "spei" else Gamma).fit(sample))
+        return cls(scale, heat, (LogLogistic if spec.index == "spei" else Gamma).fit(sample))
 
     def evaporation(self, record: Record) -> Array:
         """PET, which is 0 throughout for SPI."""

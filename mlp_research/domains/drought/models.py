@@ -5,15 +5,16 @@ from typing import Any, Literal
 
 from pydantic import Field
 
+from mlp_research.forecasting.formulas import FeatureKind
 from mlp_research.models.mlp import Mlp
 from mlp_research.models.mlp_settings import MlpSettings
 from mlp_research.models.model import Form, Kinds
 from mlp_research.study.space import Params
 
 from .arima import Sarima
-from .baselines import Ar, FeatureKind
+from .baselines import Ar
 from .features import N_LAGS
-from .forms import Correction, Lags
+from .forms import Lags, WindowCorrection
 
 
 class LaggedSettings(MlpSettings):
@@ -45,7 +46,7 @@ _FORECASTERS = {
 def _form(kind_name: str, params: Params) -> Form:
     if kind_name == "lagged_mlp":
         return Lags(LaggedSettings.parse(params).lags)
-    return Form() if kind_name in _FORECASTERS else Correction()
+    return Form() if kind_name in _FORECASTERS else WindowCorrection()
 
 
 KINDS = Kinds({**_FORECASTERS, "lagged_mlp": LaggedMlp()}, _form)

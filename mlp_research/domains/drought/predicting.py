@@ -11,6 +11,7 @@ import pandas as pd
 
 from mlp_research.data.shift import WARNING, Profile
 from mlp_research.errors import UserError
+from mlp_research.forecasting.intervals import HeldOutErrors
 from mlp_research.store.final import FinalModel
 from mlp_research.study.paths import relocated
 
@@ -19,7 +20,7 @@ from .problem import TrainingRecord
 from .reading.months import as_dates, as_text
 from .reading.records import PREDICTOR, Record
 from .reading.stations import read_predictors, read_records
-from .uncertainty import HeldOutErrors, error_scale, uncertainty
+from .uncertainty import WindowIntervals, error_scale
 
 DroughtModel = FinalModel[TrainingRecord]
 # Revisions leave a station's own rainfall far more alike than a neighbour's is.
@@ -131,6 +132,8 @@ def _forecast(model: DroughtModel, record: Record) -> dict[str, Any]:
             where = spec.predictor_source or record.place
             return row | {"note": f"{where} has no {name} near {as_text(issued)}. Update it."}
     predicted = np.clip(model.fitted.predict(features, latest.index.to_numpy()), -CLIP, CLIP)
-    errors = np.array(model.calibration(HeldOutErrors).errors)
-    spread = uncertainty(predicted, error_scale(predicted, latest), errors, spec.interval)
+    errors = model.calibration(HeldOutErrors)
+    spread = WindowIntervals(spec.interval).columns(
+        errors, predicted, error_scale(predicted, latest)
+    )
     return row | {name: values[0] for name, values in ({"predicted": predicted} | spread).items()}

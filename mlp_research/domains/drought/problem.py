@@ -12,6 +12,8 @@ from mlp_research.data.dataset import Dataset
 from mlp_research.data.sources import Source
 from mlp_research.data.splits import Rows, Splitter
 from mlp_research.errors import UserError
+from mlp_research.forecasting.intervals import ERROR_SCALE
+from mlp_research.forecasting.origins import first_tested_step, rolling_origins
 from mlp_research.models.base import Fitted, prepared
 from mlp_research.protocol.evaluation import RowEvaluator
 from mlp_research.protocol.problem import Problem, ProblemInfo
@@ -41,7 +43,7 @@ class TrainingRecord:
 
     def feature_maker(self) -> FeatureMaker:
         record = self.record.restored()
-        return FeatureMaker.fit(record, self.spec.index, self.scale, self.lead, self.last_month)
+        return FeatureMaker.fit(record, self.spec, self.scale, self.lead, self.last_month)
 
 
 class DroughtProblem(Problem):
@@ -88,25 +90,14 @@ class DroughtProblem(Problem):
         )
 
     def splitter(self, spec: SplitSpec) -> Splitter:
-        if spec.method not in {"time", "holdout"} or (spec.repeats or 1) > 1:
-            raise UserError(
-                "a forecast is scored on later months than it was trained on, so split.method "
-                'must be "time", or "holdout" without repeats.'
-            )
         months = self._months
-        if spec.test_from is None:
-            first = months[int((len(months) - 1) * (1 - (spec.test_size or _TEST_SHARE))) + 1]
-        else:
-            first = _month(spec.test_from)
+        first = first_tested_step(spec, months, _TEST_SHARE, _month)
         if not months[0] + self._lead <= first <= months[-1]:
             raise UserError(
                 f"split.test_from = {spec.test_from!r} is outside the months that can be forecast "
                 f"in {self._record.place}, {as_text(months[0])} to {as_text(months[-1])}."
             )
-        # No training target may lie after the month in which the first forecast is issued.
-        gap = max(spec.gap or 0, self._lead - 1)
-        in_time = SplitSpec.parse({"method": "time", "folds": spec.folds or 1, "gap": gap})
-        splitter = Splitter(in_time, months, first_test_unit=int(first))
+        splitter = rolling_origins(spec, months, self._lead, first)
         fold = splitter.outer(0)[0]
         last = months[fold.train[-1]]
         self._feature_maker(last)
@@ -143,7 +134,7 @@ class DroughtProblem(Problem):
         extra = {
             "date": as_dates(self._months[rows]),
             "known_window": features["known_window"].to_numpy(),
-            "error_scale": error_scale(predicted, features),
+            ERROR_SCALE: error_scale(predicted, features),
         }
         return Predictions(data.target[rows], predicted, extra)
 
@@ -152,15 +143,15 @@ class DroughtProblem(Problem):
         return TrainingRecord(self._spec, self._scale, self._lead, last, self._record.stored())
 
     def _feature_maker(self, last: int) -> FeatureMaker:
-        return FeatureMaker.fit(self._record, self._spec.index, self._scale, self._lead, last)
+        return FeatureMaker.fit(self._record, self._spec, self._scale, self._lead, last)
 
 
 def _origin(feature: str) -> str:
     return "season" if feature.startswith("season_") else feature.removesuffix(SMOOTHED)
 
 
-def _month(test_from: object) -> int:
-    found = re.fullmatch(r"(\d{4})(?:-(0?[1-9]|1[0-2])(?:-\d\d?)?)?", str(test_from))
+def _month(test_from: str) -> int:
+    found = re.fullmatch(r"(\d{4})(?:-(0?[1-9]|1[0-2])(?:-\d\d?)?)?", test_from)
     if not found:
         raise UserError(f'split.test_from = {test_from!r} must be a month such as "1991-01".')
     return 12 * int(found[1]) + int(found[2] or 1) - 1

@@ -30,6 +30,9 @@ class Reading(Spelling):
     index: IndexName = "spei"
     scales: Months = Field([1, 3, 6, 12])
     pet: str = "thornthwaite"  # Or "hargreaves", or the name of the user's own column.
+    # The first and last year of a fixed reference period.
+    calibrate_from: int | None = None
+    calibrate_until: int | None = None
     latitude: Latitude | dict[str, Latitude] | None = None
     columns: dict[Role, str] = Field(default_factory=dict)
     # Where a unit is not stated, the file may give it. Else it is mm or °C.
@@ -44,6 +47,7 @@ class DroughtSpec(Reading):
     source: OneOrMore[str] = Field(min_length=1)
     leads: Months = Field([1])
     predictor_source: str | None = None  # Where `predictors` are, if not in the station files.
+    pool: bool = False  # Whether one model learns from all the stations.
     interval: float = Field(0.9, gt=0, lt=1)
 
 

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -6,6 +8,7 @@ from threadpoolctl import threadpool_limits
 from mlp_research.data.dataset import Sample
 from mlp_research.domains.drought.domain import DOMAIN
 from mlp_research.models.model import Model
+from mlp_research.protocol.task import FoldData
 from mlp_research.study.schema import SplitSpec
 from mlp_research.study.space import Space
 
@@ -72,9 +75,10 @@ def forecast():
             inner = reversed(splitter.inner(fold.train, 3, 0))
             held_out = ((rows, problem.predict(fit(train), data, rows)) for train, rows in inner)
             intervals = problem.evaluator.calibrator
+            part = FoldData(SimpleNamespace(splitter=splitter), fold, data, [])
             forecasts = problem.predict(fit(fold.train), data, fold.test)
             return intervals.apply(
-                intervals.fit(held_out, None), forecasts, data.features, fold.test
+                intervals.fit(held_out, part), forecasts, data.features, fold.test
             )
 
         return [assess(fold) for fold in splitter.outer(0)]

@@ -16,7 +16,8 @@ from mlp_research.data.dataset import Sample
 from mlp_research.domains.drought.domain import DOMAIN
 from mlp_research.domains.drought.metrics import skill
 from mlp_research.domains.drought.report.events import detections, drought_events
-from mlp_research.domains.drought.uncertainty import uncertainty
+from mlp_research.domains.drought.uncertainty import WindowIntervals
+from mlp_research.forecasting.intervals import HeldOutErrors
 from mlp_research.study.schema import SplitSpec
 
 
@@ -164,7 +165,9 @@ def test_normal_errors_give_the_normal_interval_and_chances(predicted, scale):
     from scipy.stats import norm
 
     errors = norm.ppf(np.arange(1, 2000) / 2000)
-    got = uncertainty(np.array([predicted]), np.array([scale]), errors, 0.9)
+    got = WindowIntervals(0.9).columns(
+        HeldOutErrors(errors), np.array([predicted]), np.array([scale])
+    )
     ends = np.clip(norm.interval(0.9, predicted, scale), -3.09, 3.09)
     chances = -np.diff(norm.cdf([np.inf, -1, -1.5, -2, -np.inf], predicted, scale))
     np.testing.assert_allclose(np.concatenate(list(got.values())), [*ends, *chances], atol=2e-3)

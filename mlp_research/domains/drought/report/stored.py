@@ -7,7 +7,8 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
-from mlp_research.reporting.comparisons import Side, Sides, subject
+from mlp_research.forecasting.comparing import forecast_sides
+from mlp_research.reporting.comparisons import Sides, subject
 from mlp_research.store.final import MODELS, final_models
 from mlp_research.store.manifest import Manifest
 from mlp_research.store.results import PLACE, Results
@@ -36,18 +37,12 @@ def squared_errors(results: Results) -> Sides:
     """What is tested, whatever the metric. Every forecast carries the known window's with it."""
     by_task, found = results.predictions.groupby("task"), {}
     for task in results.manifest.tasks:
-        rows = by_task.get_group(task.name)
-        errors = rows[["predicted", REFERENCE]].sub(rows["observed"], axis=0) ** 2
-        by_month = errors.groupby([rows["model"], rows["date"]]).mean()  # Over the seeds.
-        losses = {name: by_month.loc[name, "predicted"] for name in results.manifest.models}
-        losses[REFERENCE] = by_month.loc[rows["model"].iloc[0], REFERENCE]
-        rmse = [metric for metric in task.metrics if metric.name == "rmse"]
-        changes = {"metrics": rmse, "test": "diebold_mariano", "horizon": task.key.problem["lead"]}
-        tested = task.model_copy(update=changes)
-        found[task.name] = {
-            name: Side(name, tested, np.sqrt([loss.mean()]), loss.to_numpy(), len(loss))
-            for name, loss in losses.items()
-        }
+        losses = {}
+        for name, rows in by_task.get_group(task.name).groupby("model"):
+            for side, column in [(name, "predicted"), (REFERENCE, REFERENCE)]:
+                errors = (rows[column] - rows["observed"]).to_numpy()
+                losses[side] = rows["date"].to_numpy(), np.square(errors)
+        found[task.name] = forecast_sides(task, "rmse", int(task.key.problem["lead"]), losses)
     return found
 
 

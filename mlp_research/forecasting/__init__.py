@@ -1,0 +1,1 @@
+"""What all forecasts share: lags, rolling origins, rules, corrections, intervals and tests."""
