@@ -101,9 +101,9 @@ def running_sum(values: Array, length: int) -> Array:
 
 
 def by_calendar_month(values: Array, months: Array, period: Array) -> Array:
-    """The values of `period` with shape (n_years, 12), January first, and NaN elsewhere."""
+    """The values of `period` with shape (n_years, 12, ...), January first, and NaN elsewhere."""
     years = months[period] // 12
-    table = np.full((years[-1] - years[0] + 1, 12), np.nan)
+    table = np.full((years[-1] - years[0] + 1, 12, *values.shape[1:]), np.nan)
     table[years - years[0], months[period] % 12] = values[period]
     return table
 

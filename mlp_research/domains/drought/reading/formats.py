@@ -23,9 +23,12 @@ _MET_OFFICE_HEADER = re.compile(r"^\s*(yyyy\s+mm\s.*)\n\s*degC.*\n", re.MULTILIN
 _YEAR_OF_MONTHS = re.compile(r"^ *\d{4}(?:[ -]+\d*\.\d+){12} *$", re.MULTILINE)
 _MONTHS = list(calendar.month_abbr)[1:]
 _SERIES = r"(?i)parameter|element|variable"
-_LATITUDE = (
-    r"(?i)\blat(?:itude)?\b\W{0,3}?\s*(-?\d+[.,]?\d*)(?![\d.,:'°]\d| ?° ?\d)(?: ?°? ?([NS])\b)?"
-)
+_DEGREES = r"\b\W{0,3}?\s*(-?\d+[.,]?\d*)(?![\d.,:'°]\d| ?° ?\d)"
+_COORDINATES = {
+    "latitude": rf"(?i)\blat(?:itude)?{_DEGREES}(?: ?°? ?([NS])\b)?",
+    "longitude": rf"(?i)\blon(?:g|gitude)?{_DEGREES}(?: ?°? ?([EW])\b)?",
+}
+LIMITS = {"latitude": 90, "longitude": 360}
 
 
 def read_station_file(path: Path, spelling: Spelling) -> tuple[Table, str]:
@@ -90,13 +93,13 @@ def quantity_of(table: Table, name: str) -> str:
     return role_in(name) or role_in(table.preamble) or "precipitation"
 
 
-def stated_latitude(preamble: str) -> float | None:
+def stated_coordinate(preamble: str, role: str) -> float | None:
     """A station that has moved lists each of its sites, the present one last."""
-    if not (found := re.findall(_LATITUDE, preamble)):
+    if not (found := re.findall(_COORDINATES[role], preamble)):
         return None
     degrees, side = found[-1]
-    latitude = float(degrees.replace(",", ".")) * (-1 if side.upper() == "S" else 1)
-    return latitude if abs(latitude) <= 90 else None
+    value = float(degrees.replace(",", ".")) * (-1 if side.upper() in {"S", "W"} else 1)
+    return value if abs(value) <= LIMITS[role] else None
 
 
 def _met_office(header: re.Match[str], text: str, path: Path, spelling: Spelling) -> Table:

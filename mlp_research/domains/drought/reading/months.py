@@ -35,6 +35,11 @@ def as_dates(months: Array) -> Array:
     return (np.asarray(months) - _EPOCH).astype("datetime64[M]").astype("datetime64[s]")
 
 
+def month_numbers(dates: pd.Index) -> Array:
+    """Of an index of dates in any calendar."""
+    return 12 * np.asarray(dates.year, int) + np.asarray(dates.month, int) - 1
+
+
 def as_text(month: int) -> str:
     return f"{month // 12:04d}-{month % 12 + 1:02d}"
 
@@ -56,7 +61,7 @@ def read_times(cells: Cells, reading: Reading) -> pd.DataFrame:
         years = _whole(cells, year, cells.numbers(year), 1000, 9999, "a year of four digits")
         if not month or (day_of_year and not day):
             return _by_day_of_year(cells, str(day_of_year), years)
-        months = 12 * years + _month_numbers(cells, month) - 1
+        months = 12 * years + _calendar_months(cells, month) - 1
         days = _whole(cells, day, cells.numbers(day), 1, 31, "a day") if day else 1
         if day:
             _refuse(table, day, days > n_days(months.to_numpy()), "a day of that month")
@@ -137,7 +142,7 @@ def by_month(
     return monthly.reindex(pd.RangeIndex(months.min(), months.max() + 1)), n_completed
 
 
-def _month_numbers(cells: Cells, name: str) -> pd.Series:
+def _calendar_months(cells: Cells, name: str) -> pd.Series:
     texts = cells.table.frame[name].astype("str")
     if texts.isin(list(_SEASONS)).all():
         # A season is filed under the year of its middle month.

@@ -21,6 +21,7 @@ class Record:
     values: pd.DataFrame  # Indexed by month number.
     sources: Sequence[int] = (0,)  # The positions of its files among those that were read.
     notes: Sequence[str] = ()  # On what was unusual in them.
+    longitude: float | None = None  # Degrees east.
 
     @property
     def months(self) -> Array:
@@ -38,7 +39,8 @@ class Record:
     def stored(self) -> "StoredRecord":
         values = self.values.drop(columns="row")
         columns = values.astype(object).where(values.notna(), None).to_dict("list")
-        return StoredRecord(self.station, self.latitude, int(self.months[0]), columns)
+        first = int(self.months[0])
+        return StoredRecord(self.station, self.latitude, first, columns, self.longitude)
 
 
 @dataclass(frozen=True)
@@ -49,8 +51,9 @@ class StoredRecord:
     latitude: float | None
     first_month: int
     values: dict[str, list[float | None]]
+    longitude: float | None = None
 
     def restored(self) -> Record:
         values = pd.DataFrame(self.values, dtype=float)
         values.index += self.first_month
-        return Record(self.station, self.station, self.latitude, values)
+        return Record(self.station, self.station, self.latitude, values, longitude=self.longitude)

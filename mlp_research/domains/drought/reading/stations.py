@@ -57,7 +57,7 @@ def _read(
     values = weather.values
     if has_predictors and "precipitation" in values:
         values = values.join(_predictor_columns(cells, reading))
-    latitudes = _latitudes(cells, reading)
+    latitudes, longitudes = _latitudes(cells, reading), _longitudes(cells, reading)
     stations = _cells_of_grid(cells, reading, times, latitudes)
     if stations is None:
         stations = _stations(cells, reading, name)
@@ -72,15 +72,21 @@ def _read(
             f"{station}: {n_completed} months lack up to {reading.missing_days} days, which count "
             f"as their month's mean. {setting('missing_days')} sets that limit."
         )
-        sites = latitudes[rows.index].dropna()
         yield Record(
             # A slash parts a task's name, and a spreadsheet would run one that starts with a sign.
             station.replace("/", "-").lstrip("=+-@") or "station",
             place,
-            float(sites.iloc[-1]) if len(sites) else formats.stated_latitude(table.preamble),
+            _coordinate(latitudes[rows.index], table, "latitude"),
             months,
             notes=[*cells.notes(), completed] if n_completed else cells.notes(),
+            longitude=_coordinate(longitudes[rows.index], table, "longitude"),
         )
+
+
+def _coordinate(column: pd.Series, table: Table, role: str) -> float | None:
+    """A station's latest in its column, or else the one above the header."""
+    given = column.dropna()
+    return float(given.iloc[-1]) if len(given) else formats.stated_coordinate(table.preamble, role)
 
 
 def _paired(records: list[Record]) -> list[Record]:
@@ -108,6 +114,7 @@ def _paired(records: list[Record]) -> list[Record]:
             rain.values.join(other.values.drop(columns="row")),
             [*rain.sources, *other.sources],
             [*rain.notes, *other.notes],
+            other.longitude if rain.longitude is None else rain.longitude,
         )
     if others and not rains:
         raise UserError(
@@ -186,6 +193,15 @@ def _stations(cells: Cells, reading: Reading, otherwise: str) -> pd.Series:
     cells.table.refuse(name, labels.isna(), "names no station. Fill the cell.")
     labels = labels.str.normalize("NFC")
     return labels.groupby(labels.str.casefold()).transform("first")
+
+
+def _longitudes(cells: Cells, reading: Reading) -> pd.Series:
+    """Only maps need them, so a column that cannot be read is no error."""
+    name = find_column(cells.table, "longitude", reading)
+    if name is None or cells.kind(name) != "number":
+        return pd.Series(float("nan"), index=cells.table.frame.index)
+    longitudes = cells.measurements(name)
+    return longitudes.where(longitudes.abs() <= formats.LIMITS["longitude"])
 
 
 def _latitudes(cells: Cells, reading: Reading) -> pd.Series:
