@@ -24,7 +24,7 @@ from mlp_research.networks.devices import Gpu, find_gpus
 from mlp_research.protocol.evaluation import RowEvaluator
 from mlp_research.protocol.exchange import check_exchangeable, read_imported
 from mlp_research.protocol.gpu_placement import FindGpus, choose_gpus, default_stack
-from mlp_research.protocol.problem import Problem
+from mlp_research.protocol.problem import Problem, ProblemInfo
 from mlp_research.protocol.task import Task, TaskKey
 from mlp_research.study.files import named_tables, override
 from mlp_research.study.paths import relative_to
@@ -58,7 +58,7 @@ class Plan:
 def make_plan(table: Mapping[str, Any], base: Path, find: FindGpus = find_gpus) -> Plan:
     """`base` is the folder to which the study's paths are relative."""
     domain_name = _domain_name(table)
-    domain = find_domain(domain_name)
+    domain = _domain(table)
     study = Study.parse(domain.defaults.under(table))
     study = _shrunk(study) if study.quick else study
     specs, splits = study.data_specs(domain.spec), study.splits
@@ -71,8 +71,7 @@ def make_plan(table: Mapping[str, Any], base: Path, find: FindGpus = find_gpus) 
     for name, spec in specs.items():
         specs[name], problems = domain.load(spec, base, list(splits.values()))
         for problem, (split_name, split) in itertools.product(problems, splits.items()):
-            key = TaskKey(name, {"target": problem.info.target, **problem.info.key}, split_name)
-            tasks.append(_task(key, problem, split, study))
+            tasks.append(_task(_key(name, problem.info, split_name), problem, split, study))
     _check_suited(study, models, tasks)
     tasks = _with_imported(study, models, tasks)
     for figure in study.published or []:
@@ -90,7 +89,7 @@ def set_keys(table: dict[str, Any], overrides: Mapping[str, Any]) -> None:
     of_data = {key: value for key, value in overrides.items() if key.split(".")[0] == "data"}
     override(table, copy.deepcopy(of_data))
     others = {key: value for key, value in overrides.items() if key not in of_data}
-    find_domain(_domain_name(table)).defaults.override(table, others)
+    _domain(table).defaults.override(table, others)
 
 
 def editable_study(table: Mapping[str, Any], plan: Plan, folder: Path) -> str:
@@ -107,8 +106,18 @@ def editable_study(table: Mapping[str, Any], plan: Plan, folder: Path) -> str:
     return f"# A column that [data.types] does not list was read as a number.\n{text}"
 
 
+def _domain(study: Mapping[str, Any]) -> Domain:
+    """With the defaults that suit the study's data."""
+    domain = find_domain(_domain_name(study))
+    return replace(domain, defaults=domain.defaults.for_data(_data(study)))
+
+
+def _data(study: Mapping[str, Any]) -> Toml:
+    return study["data"] if isinstance(study.get("data"), dict) else {}
+
+
 def _domain_name(study: Mapping[str, Any]) -> str:
-    tables = named_tables(study["data"] if isinstance(study.get("data"), dict) else {})
+    tables = named_tables(_data(study))
     kinds = sorted({str(table.get("kind", "table")) for table in tables.values()})
     if len(kinds) > 1:
         raise UserError(f"data.kind must be the same throughout, not {' and '.join(kinds)}.")
@@ -173,10 +182,12 @@ def _saliency(saliency: Saliency, models: list[Model]) -> Saliency | None:
 
 
 def _check_published(figure: Published, tasks: list[Task]) -> None:
-    names = [task.name for task in tasks]
-    if not (chosen := [task for task in tasks if matches(task.name, figure.task)]):
+    reported = {name: task for task in tasks for name in task.parts or [task.name]}
+    names = list(reported)
+    if not (chosen := [task for name, task in reported.items() if matches(name, figure.task)]):
         raise UserError(f"published.task matches no task. {suggest(figure.task, names)}")
-    if any(task.problem is not chosen[0].problem for task in chosen) and figure.task == "*":
+    is_ambiguous = any(task.problem is not chosen[0].problem or task.parts for task in chosen)
+    if is_ambiguous and figure.task == "*":
         raise UserError(
             f"published.task must say where {figure.model} belongs. {suggest('', names)}"
         )
@@ -197,18 +208,19 @@ def _check_suited(study: Study, models: list[Model], tasks: list[Task]) -> None:
             )
     for model, task in itertools.product(models, tasks):
         try:
+            task.problem.check(model.configured())
             for params in model.space.extremes()[: None if model.trials else 1]:
                 settings = model.configured(params).settings
                 model.kind.check(settings, lambda task=task: task.whole_sample)  # type: ignore[misc]
         except UserError as error:
             raise UserError(f"models.{model.name}, on {task.name}: {error}") from None
-    names = [task.name for task in tasks]
-    if study.saliency and not any(map(study.saliency.covers, names)):
+    names = [name for task in tasks for name in task.names]
+    if study.saliency and not study.saliency.covers(*names):
         raise UserError(
             f"saliency.tasks matches no task. {suggest(study.saliency.tasks[0], names)}"
         )
     if study.saliency and study.saliency.has_shap:
-        for task in (task for task in tasks if study.saliency.covers(task.name)):
+        for task in (task for task in tasks if study.saliency.covers(*task.names)):
             if (n_features := task.whole_sample.features.shape[1]) > _MAX_SHAP_FEATURES:
                 raise UserError(
                     f"shap takes at most {_MAX_SHAP_FEATURES:,} features, and {task.name} has "
@@ -302,9 +314,18 @@ def _task(key: TaskKey, problem: Problem, split: SplitSpec, study: Study) -> Tas
                 f"metric = {metric.name!r} is a mean over the classes, and no scored row is of the "
                 f"class {info.classes[code]!r}. Choose another metric or another split."
             )
+    name, reported = _name(key, info, study), list(metrics.values())
+    parts = {_name(key, part, study): _key(key.data, part, key.split) for part in info.parts}
+    return Task(key, name, problem, splitter, reported, metric, len(folds), test, parts=parts)
+
+
+def _key(data: str, info: ProblemInfo, split: str) -> TaskKey:
+    return TaskKey(data, {"target": info.target, **info.key}, split)
+
+
+def _name(key: TaskKey, info: ProblemInfo, study: Study) -> str:
     prefix = key.data or ("" if info.is_name_complete else study.name)
-    name = "/".join(filter(None, [prefix, info.name, key.split]))
-    return Task(key, name, problem, splitter, list(metrics.values()), metric, len(folds), test)
+    return "/".join(filter(None, [prefix, info.name, key.split]))
 
 
 def _metrics(problem: Problem, study: Study) -> dict[str, Metric]:

@@ -1,5 +1,6 @@
 """Applying a run's final models to new data, from Python, the command line or MLflow."""
 
+import itertools
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -46,7 +47,8 @@ class Predictor:
         write_graph(self._domain.export(self._chosen(model, task)), output)
 
     def _chosen(self, model: str | None, task: str | None) -> list[FinalModel]:
-        names, tasks, domain = self._index.models, self._index.tasks, self._domain
+        names, domain = self._index.models, self._domain
+        tasks = [*itertools.chain(*self._index.parts.values()), *self._index.tasks]
         if (name := model or names[0]) not in names:
             raise UserError(
                 f"{self._folder.parent} has no final model {name!r}: its study says "
@@ -56,7 +58,10 @@ class Predictor:
             raise UserError(f"{self._folder.parent} has no task {task!r}. {suggest(task, tasks)}")
         if name not in self._models:
             self._models[name] = final_models(self._folder, name, domain.kinds, domain.description)
-        return [final for final in self._models[name] if not task or final.task == task]
+        if not task:
+            return self._models[name]
+        pools = [final.for_part(task) for final in self._models[name] if task in final.parts]
+        return pools or [final for final in self._models[name] if final.task == task]
 
     def whole(self, data: Data, model: str | None, task: str | None) -> pd.DataFrame:
         first, *rest = self.parts(data, model, task)

@@ -2,18 +2,22 @@
 
 import datetime
 import hashlib
+import itertools
 import math
 import platform
 import uuid
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 
 from mlp_research.analysis.metrics import REGISTERED_METRICS
+from mlp_research.data.splits import Rows
 from mlp_research.domain import REGISTERED_DOMAINS
 from mlp_research.models.model import REGISTERED_KINDS, Model
 from mlp_research.plan import Plan
+from mlp_research.protocol.parts import positions_by_part
+from mlp_research.protocol.problem import ProblemInfo
 from mlp_research.protocol.task import Task
 from mlp_research.store.manifest import (
     Manifest,
@@ -23,11 +27,12 @@ from mlp_research.store.manifest import (
     TaskInfo,
     versions,
 )
-from mlp_research.study.schema import matches
+from mlp_research.study.schema import Published, matches
 
 
 def make_manifest(plan: Plan) -> Manifest:
     names = _source_names(plan)
+    fitted = [_task_info(task, plan, names) for task in plan.tasks]
     return Manifest(
         run_id=uuid.uuid4().hex,
         started=datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
@@ -36,7 +41,8 @@ def make_manifest(plan: Plan) -> Manifest:
         platform=f"{platform.system()} {platform.machine()}",
         versions=versions(plan.study.backend, _packages(plan)),
         device=" and ".join(sorted({gpu.name for gpu in plan.gpus})) or "cpu",
-        tasks=[_task_info(task, plan, names) for task in plan.tasks],
+        tasks=list(_reported(plan, fitted, names)),
+        pools=[info for task, info in zip(plan.tasks, fitted, strict=True) if task.parts],
         models={
             model.name: ModelInfo(
                 words=model.words(bool(task.problem.info.classes) for task in plan.tasks),
@@ -69,11 +75,64 @@ def _source_names(plan: Plan) -> dict[str, str]:
 
 
 def folds_hash(task: Task, seed: int) -> str:
+    return _hash(task.problem.info.source_rows[side] for side in _sides(task, seed))
+
+
+def _sides(task: Task, seed: int) -> list[Rows]:
+    return [side for fold in task.folds(seed) for side in (fold.train, fold.test)]
+
+
+def _hash(sides: Iterable[Rows]) -> str:
     rows = hashlib.sha256()
-    for fold in task.folds(seed):
-        for side in (fold.train, fold.test):
-            rows.update(np.append(task.problem.info.source_rows[side], -1).astype("<i8").tobytes())
+    for side in sides:
+        rows.update(np.append(side, -1).astype("<i8").tobytes())
     return rows.hexdigest()
+
+
+def _reported(plan: Plan, fitted: list[TaskInfo], names: Mapping[str, str]) -> Iterator[TaskInfo]:
+    """With each pool's parts in its place, in the order that they would have without a pool."""
+    pairs = zip(plan.tasks, fitted, strict=True)
+    for _, of_data in itertools.groupby(pairs, lambda pair: pair[0].key.data):
+        by_task = [_parts(t, info, plan, names) if t.parts else [info] for t, info in of_data]
+        yield from filter(None, itertools.chain(*itertools.zip_longest(*by_task)))
+
+
+def _parts(task: Task, pool: TaskInfo, plan: Plan, names: Mapping[str, str]) -> Iterator[TaskInfo]:
+    info, n_parts = task.problem.info, len(task.parts)
+    sides = [
+        [info.source_rows[side[at]] for at in positions_by_part(info.part_of_row[side], n_parts)]
+        for side in _sides(task, plan.study.seed)
+    ]
+    for i, ((name, key), part) in enumerate(zip(task.parts.items(), info.parts, strict=True)):
+        changes = {
+            "name": name,
+            "key": key,
+            "pool": pool.name,
+            "n_rows": len(part.source_rows),
+            "folds": _hash(side[i] for side in sides),
+            "published": [*part.published, *_published(name, plan)],
+            "sources": _sources(part, names),
+            "notes": [*part.notes, *task.splitter.notes],
+            "remarks": list(part.remarks),
+        }
+        yield pool.model_copy(update=changes)
+
+
+def _published(task: str, plan: Plan) -> list[Published]:
+    return [figure for figure in plan.study.published or [] if matches(task, figure.task)]
+
+
+def _sources(info: ProblemInfo, names: Mapping[str, str]) -> list[SourceInfo]:
+    return [
+        SourceInfo(
+            name=names[source.reference],
+            sha256=source.sha256,
+            citation=source.card.citation if source.card else None,
+            development=bool(source.card and source.card.development),
+            preparation=source.preparation.words if source.preparation else None,
+        )
+        for source in info.sources
+    ]
 
 
 def _task_info(task: Task, plan: Plan, names: Mapping[str, str]) -> TaskInfo:
@@ -98,10 +157,7 @@ def _task_info(task: Task, plan: Plan, names: Mapping[str, str]) -> TaskInfo:
         test=task.test,
         horizon=1 + (task.splitter.spec.gap or 0),
         audit=problem.audit(task.splitter, folds),
-        published=[
-            *(info.published if is_last else []),
-            *(figure for figure in plan.study.published or [] if matches(task.name, figure.task)),
-        ],
+        published=[*(info.published if is_last else []), *_published(task.name, plan)],
         metrics=[
             MetricInfo(
                 name=metric.name,
@@ -116,16 +172,7 @@ def _task_info(task: Task, plan: Plan, names: Mapping[str, str]) -> TaskInfo:
         ],
         tuned=None if first.name == task.metric.name else task.metric.name,
         is_truth_table=task.splitter.is_truth_table,
-        sources=[
-            SourceInfo(
-                name=names[source.reference],
-                sha256=source.sha256,
-                citation=source.card.citation if source.card else None,
-                development=bool(source.card and source.card.development),
-                preparation=source.preparation.words if source.preparation else None,
-            )
-            for source in info.sources
-        ],
+        sources=_sources(info, names),
         notes=[*info.notes, *task.splitter.notes],
         remarks=list(info.remarks),
     )

@@ -44,13 +44,14 @@ class Terminal:
 
     def introduce(self, manifest: Manifest) -> None:
         said: list[str] = []
-        for task in manifest.tasks[:_MAX_TASKS]:
+        tasks = manifest.fitted_tasks
+        for task in tasks[:_MAX_TASKS]:
             # What the splits of one problem have in common is said once.
             notes, said = [] if task.notes == said else task.notes, task.notes
             self.say(task.name, "bold")
             self.say("\n".join(f"  {line}" for line in [*notes, task.split]))
-        if len(manifest.tasks) > _MAX_TASKS:
-            self.say(f"... and {len(manifest.tasks) - _MAX_TASKS} more tasks.")
+        if len(tasks) > _MAX_TASKS:
+            self.say(f"... and {len(tasks) - _MAX_TASKS} more tasks.")
         remarks = list(dict.fromkeys(line for task in manifest.tasks for line in task.remarks))
         for remark in remarks[:_MAX_REMARKS]:
             self.say(remark)

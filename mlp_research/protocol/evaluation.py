@@ -1,23 +1,24 @@
 """How fitted models are scored: row by row, unless a domain has an `Evaluator` of its own."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 import pandas as pd
 
-from mlp_research.analysis.intervals import bootstrap
+from mlp_research.analysis.intervals import Resampled, bootstrap
 from mlp_research.analysis.metrics import Metric, Predictions
 from mlp_research.analysis.significance import Test, placements
 from mlp_research.data.splits import Fold, Rows, Splitter
 from mlp_research.errors import DivergedError
 from mlp_research.models.base import Fitted
 from mlp_research.protocol.outcome import Files, Scores
+from mlp_research.protocol.parts import PART, positions_by_part, quick_bootstrap
 
 if TYPE_CHECKING:
-    from mlp_research.protocol.task import FoldData
+    from mlp_research.protocol.task import FoldData, Task
 
 C = TypeVar("C")
 # The columns that `predictions.parquet` can have, whichever task they come from.
@@ -117,30 +118,17 @@ class RowEvaluator(Evaluator):
         return "mcnemar" if is_a_count and are_independent else "bootstrap"
 
     def score(self, fold: "FoldData", fits: Sequence[Fit]) -> Scores:
-        task, rows = fold.task, fold.fold.test
         by_seed = [self._predictions(fold, fit) for fit in fits]
-        frame = pd.concat(_frame(fold, p).assign(seed=seed) for seed, p in enumerate(by_seed))
-        scores = Scores(
-            {metric.name: [metric.score(p) for p in by_seed] for metric in task.metrics},
-            predictions=frame if len(fits) > 1 else frame.drop(columns="seed"),
+        if fold.task.parts:
+            scores = _scores_by_part(fold, by_seed)
+        else:
+            scores = _scores(fold.task, fold.fold.test, by_seed, bootstrap)
+        return replace(
+            scores,
+            predictions=prediction_frame(fold, by_seed),
             is_calibrated=fits[0].fitted.is_calibrated,
             training=_training_scores(fold, fits),
         )
-        if task.n_folds == 1 and not task.splitter.is_truth_table:
-            units = task.splitter.independent_units(rows)
-            scores = scores.with_bootstrap(bootstrap(by_seed, task.headline, units))
-        if task.test == "delong":
-            units = task.splitter.independent_units(rows)
-            terms = [placements(replace(p, positive=[1]), units)[1] for p in by_seed]
-            scores = replace(scores, evidence=pd.DataFrame({"value": np.mean(terms, axis=0)}))
-        if task.test in {"diebold_mariano", "mcnemar"} and (loss := task.headline.loss):
-            _, unit = np.unique(task.splitter.units[rows], return_inverse=True)
-            losses, weights = np.mean([loss(p) for p in by_seed], axis=0), by_seed[0].weights
-            sums = np.bincount(
-                unit, losses if weights is None else losses * weights / weights.mean()
-            )
-            scores = replace(scores, evidence=pd.DataFrame({"value": sums}))
-        return scores
 
     def finish(self, fold: "FoldData", fit: Fit) -> tuple[object | None, Files]:
         return self.calibrator.fit(fit.held_out, fold) if self.calibrator else None, {}
@@ -151,6 +139,48 @@ class RowEvaluator(Evaluator):
             return predictions
         calibration = self.calibrator.fit(fit.held_out, fold)
         return self.calibrator.apply(calibration, predictions, fold.data.features, fold.fold.test)
+
+
+def _by_metric(task: "Task", by_seed: list[Predictions]) -> dict[str, list[float]]:
+    return {metric.name: [metric.score(p) for p in by_seed] for metric in task.metrics}
+
+
+def _scores(
+    task: "Task",
+    rows: Rows,
+    by_seed: list[Predictions],
+    resample: Callable[[list[Predictions], Metric, Rows], Resampled],
+) -> Scores:
+    """Of the predictions for `rows`, with the interval and the evidence for the task's test."""
+    scores = Scores(_by_metric(task, by_seed))
+    if task.n_folds == 1 and not task.splitter.is_truth_table:
+        units = task.splitter.independent_units(rows)
+        scores = scores.with_bootstrap(resample(by_seed, task.headline, units))
+    if task.test == "delong":
+        units = task.splitter.independent_units(rows)
+        terms = [placements(replace(p, positive=[1]), units)[1] for p in by_seed]
+        scores = replace(scores, evidence=pd.DataFrame({"value": np.mean(terms, axis=0)}))
+    if task.test in {"diebold_mariano", "mcnemar"} and (loss := task.headline.loss):
+        _, unit = np.unique(task.splitter.units[rows], return_inverse=True)
+        losses, weights = np.mean([loss(p) for p in by_seed], axis=0), by_seed[0].weights
+        sums = np.bincount(unit, losses if weights is None else losses * weights / weights.mean())
+        scores = replace(scores, evidence=pd.DataFrame({"value": sums}))
+    return scores
+
+
+def _scores_by_part(fold: "FoldData", by_seed: list[Predictions]) -> Scores:
+    """Over all the rows and for each part, with the parts' evidence in one table."""
+    task, rows = fold.task, fold.fold.test
+    parts: list[Scores | None] = [None] * len(task.parts)
+    evidence = {}
+    for i, at in enumerate(positions_by_part(task.problem.info.part_of_row[rows], len(parts))):
+        if len(at):
+            scores = _scores(task, rows[at], [p.take(at) for p in by_seed], quick_bootstrap)
+            parts[i] = replace(scores, evidence=None)
+            if scores.evidence is not None:
+                evidence[i] = scores.evidence
+    joined = pd.concat(evidence, names=[PART, None]).reset_index(PART) if evidence else None
+    return Scores(_by_metric(task, by_seed), evidence=joined, parts=parts)
 
 
 def _training_scores(fold: "FoldData", fits: Sequence[Fit]) -> dict[str, float]:
@@ -183,6 +213,12 @@ def prediction_columns(p: Predictions, classes: Sequence[Label]) -> pd.DataFrame
     return frame
 
 
+def prediction_frame(fold: "FoldData", by_seed: Sequence[Predictions]) -> pd.DataFrame:
+    """The predictions for the fold's test rows, as they are stored."""
+    frame = pd.concat(_frame(fold, p).assign(seed=seed) for seed, p in enumerate(by_seed))
+    return frame if len(by_seed) > 1 else frame.drop(columns="seed")
+
+
 def _frame(fold: "FoldData", p: Predictions) -> pd.DataFrame:
     info = fold.task.problem.info
     frame = prediction_columns(p, info.classes)
@@ -192,4 +228,6 @@ def _frame(fold: "FoldData", p: Predictions) -> pd.DataFrame:
     if info.ids is not None:
         is_taken = info.ids.name in {*frame, *_RESERVED} or str(info.ids.name).startswith("p_")
         frame.insert(1, "id" if is_taken else info.ids.name, info.ids.array[fold.fold.test])
+    if info.parts:
+        frame[PART] = info.part_of_row[fold.fold.test]
     return frame

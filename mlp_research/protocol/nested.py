@@ -15,6 +15,7 @@ from mlp_research.identity import derive_seed
 from mlp_research.models.baselines import CONSTANT
 from mlp_research.models.facts import NetworkFacts
 from mlp_research.models.model import Configuration, Form, Model
+from mlp_research.protocol.ablation import Ablate
 from mlp_research.protocol.blending import ChooseBlend, FitBag
 from mlp_research.protocol.evaluation import RowEvaluator
 from mlp_research.protocol.inspecting import Inspect
@@ -195,7 +196,11 @@ def _details(
     """What is done with the chosen settings besides scoring them."""
     tables: Details = {}
     saliency, name, task = study.saliency, entry.model.name, entry.task
-    if saliency and name in (saliency.models or []) and saliency.covers(task.name):
+    if scores and (ignored := tuple(task.problem.ablated(job.model))):
+        without = (yield submit(Ablate(job.part, job.model, study.seeds, ignored=ignored))).result
+        if without is not None:
+            tables["ablated"] = without
+    if saliency and name in (saliency.models or []) and saliency.covers(*task.names):
         has_methods = entry.model.is_network and saliency.network_methods
         if has_methods and _is_explained(study, entry):
             tables |= yield from explain(job, saliency, submit)
@@ -221,7 +226,7 @@ def _details(
 def _is_explained(study: Study, entry: ModelOnFold) -> bool:
     """Saliency is of the final model, or else of the last outer fold's."""
     saliency, name, task = study.saliency, entry.model.name, entry.task
-    if not (saliency and name in (saliency.models or []) and saliency.covers(task.name)):
+    if not (saliency and name in (saliency.models or []) and saliency.covers(*task.names)):
         return False
     is_last = entry.part.index == task.n_folds - 1 and task.problem.info.has_final
     return entry.is_final or (is_last and name not in study.final_models)

@@ -71,6 +71,8 @@ class Scores:
     run_files: Files = field(default_factory=dict)
     final: FinalFit | None = None  # If the scored model is the final one.
     networks: list[NetworkFacts] = field(default_factory=list)  # Of the first seed's model.
+    # Of each of the problem's parts, or None if it has no test row. The tables above hold theirs.
+    parts: list["Scores | None"] = field(default_factory=list)
 
     def means(self) -> pd.DataFrame:
         """Each `metric` and its mean `value` over the seeds."""

@@ -12,6 +12,7 @@ from mlp_research.data.dataset import Dataset
 from mlp_research.data.sources import Source
 from mlp_research.data.splits import Fold, Rows, Splitter
 from mlp_research.models.base import Fitted
+from mlp_research.models.model import Configuration
 from mlp_research.protocol.evaluation import Evaluator, Label, RowEvaluator
 from mlp_research.protocol.outcome import Details
 from mlp_research.study.schema import Published, SplitSpec
@@ -42,6 +43,15 @@ class ProblemInfo:
     notes: Sequence[str] = ()  # What was inferred or left out.
     remarks: Sequence[str] = ()  # On its data, which other problems may share.
     published: Sequence[Published] = ()  # Figures that are known for these very data.
+    # The problems that it pools, whose rows stand end to end in its own. One model is fitted to
+    # them all, but scores and predictions are reported under their names.
+    parts: Sequence["ProblemInfo"] = ()
+
+    @property
+    def part_of_row(self) -> Rows:
+        """The position in `parts` of each row's own."""
+        sizes = [len(part.source_rows) for part in self.parts]
+        return np.repeat(np.arange(len(sizes)), sizes)
 
 
 class Problem(ABC):
@@ -68,6 +78,17 @@ class Problem(ABC):
     @abstractmethod
     def describe(self) -> object:
         """The `Domain.description` that is stored with a final model, for use on new data."""
+
+    def check(self, model: Configuration) -> None:
+        """Raise `UserError` if the model cannot be fitted to this problem."""
+        return
+
+    def ablated(self, model: Configuration) -> Sequence[str]:
+        """The user's columns without which `model` is fitted once more, to show their worth.
+
+        Its predictions then go to the details `ablated`.
+        """
+        return ()
 
     def outputs(self, fitted: Fitted, features: pd.DataFrame) -> Array:
         """The model's output for any rows, which is what SHAP explains."""

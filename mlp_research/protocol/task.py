@@ -37,6 +37,13 @@ class Task:
     test: Test | None  # The paired test that suits its split and its headline metric.
     # By the path of each imported file, its predictions for each outer fold.
     imported: Mapping[str, Sequence[Given]] = field(default_factory=dict)
+    # For each of its problem's parts, the name and key of the task under which that is reported.
+    parts: Mapping[str, TaskKey] = field(default_factory=dict)
+
+    @property
+    def names(self) -> list[str]:
+        """Its own and its parts', by any of which a study can refer to it."""
+        return [self.name, *self.parts]
 
     @property
     def headline(self) -> Metric:

@@ -99,8 +99,10 @@ def write_comparison(runs: Mapping[str, Report], folder: Path) -> Comparison:
 def _scored(run: str, results: Results) -> Iterator[_Scored]:
     first, predictions = subject(results.manifest), results.predictions
     rows = predictions[predictions["model"] == first].drop_duplicates(["task", "repeat", "row"])
+    positions = rows.groupby("task").indices
     for name, by_model in sides(results).items():
-        observed = rows.loc[rows["task"] == name, "observed"].astype("str").reset_index(drop=True)
+        observed = rows["observed"].take(positions.get(name, [])).astype("str")
+        observed = observed.reset_index(drop=True)
         yield _Scored(run, by_model[first].task, by_model, first, observed)
 
 

@@ -1,5 +1,6 @@
 """The leaderboard, and what must be said beside it."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -32,7 +33,7 @@ def leaderboard(results: Results) -> pd.DataFrame:
     totals = dict.fromkeys(["n_test", "n_train", "seconds"], "sum")
     fits = results.fits.dropna(subset="fold").groupby(keys)
     facts = fits.agg(totals | {"trials": "max", "low": "first", "high": "first"}).to_dict("index")
-    rows = []
+    rows, n_parts = [], Counter(task.pool for task in results.manifest.tasks)
     for task in results.manifest.tasks:
         metric, of_task = task.metrics[0], []
         for model in (model for model in results.manifest.models if (task.name, model) in facts):
@@ -42,6 +43,9 @@ def leaderboard(results: Results) -> pd.DataFrame:
                 ends = nadeau_bengio(scores, fit["n_test"] / fit["n_train"])
                 low, high = np.clip(ends, metric.lowest, metric.highest)
             every = {other.name: means[task.name, model, other.name] for other in task.metrics}
+            if task.pool:
+                whole = facts[task.pool, model]
+                fit = whole | {"seconds": whole["seconds"] / n_parts[task.pool]}
             leading = (metric.name, every[metric.name], low, high, fit["trials"], fit["seconds"])
             of_task.append(dict(zip(_COLUMNS, (task.name, model, *leading), strict=True)) | every)
         merits = np.array([row["mean"] for row in of_task]) * (1 if metric.higher_is_better else -1)
@@ -90,6 +94,8 @@ def leaderboard_table(results: Results, board: pd.DataFrame) -> ReportTable:
         "Intervals are Nadeau and Bengio's over several folds, and a bootstrap on a single test "
         "set. Trials are for each outer fold; CPU time covers tuning and refitting on all of them."
     )
+    if manifest.pools:
+        caption += " Tasks that share a model share its trials, and divide its time between them."
     caption = " ".join([caption, *quotations(manifest)])
     data = pd.DataFrame(rows).astype({"trials": "Int64"}) if rows else board
     return ReportTable("leaderboard", "Leaderboard", caption, data, pd.DataFrame(shown).fillna(""))

@@ -38,7 +38,7 @@ class Methods:
             known |= tomllib.loads(path.read_text("utf-8"))
         sentences = {
             "Data": [*_data(manifest, data), *layout.methods(report)],
-            "Models": [*_models(results), *network_words.architectures(results)],
+            "Models": [*_models(results), *network_words.architectures(results.as_fitted())],
             "Tuning": [*procedures.tuning(results), *network_words.ranges(results)],
             "Evaluation": [*procedures.scoring(report), *procedures.calibrating(report)],
             "Explanation": [*procedures.saliency(results), *procedures.shap(results)],

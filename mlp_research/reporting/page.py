@@ -56,11 +56,12 @@ def exhibits(report: Report, layout: Layout) -> Iterator[Exhibit]:
     if len(report.tests):
         yield layout.tests_table(report)
     yield from layout.exhibits(report)
+    fitted = report.results.as_fitted()
     for make in (
         diagnostic_exhibits, saliency_exhibits, shap_figures, network_exhibits, blend_exhibits,
         tuning_exhibits,
     ):  # fmt: skip
-        yield from make(report.results)
+        yield from make(fitted)
 
 
 def draw_figure(
@@ -70,7 +71,7 @@ def draw_figure(
 
     with figure_style():
         if name in SHAP_FIGURES and len(report.results.details("shap")):
-            figure = SHAP_FIGURES[name](report.results, **options)
+            figure = SHAP_FIGURES[name](report.results.as_fitted(), **options)
         else:
             names = []
             for figure in (part for part in exhibits(report, layout) if isinstance(part, Figure)):

@@ -3,8 +3,8 @@
 import functools
 import re
 import shutil
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from importlib import metadata
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
@@ -52,6 +52,12 @@ class FinalModel(Generic[D]):
     problem: D
     load: Callable[[Path], Fitted]
     verify: Callable[[Path], Path] = Path  # Refuses a file that has changed since it was written.
+    # For a pool, the tasks to predict, each with the position of its part of the problem.
+    parts: Mapping[str, int] = field(default_factory=dict)
+
+    def for_part(self, task: str) -> "FinalModel[D]":
+        """The same model, to predict only one of its parts."""
+        return replace(self, parts={task: self.parts[task]}, load=lambda folder: self.fitted)
 
     @functools.cached_property
     def fitted(self) -> Fitted:
@@ -77,6 +83,7 @@ class FinalIndex(BaseModel):
     domain: str
     models: list[str] = Field(min_length=1)
     tasks: list[str] = Field(min_length=1)
+    parts: dict[str, list[str]] = {}  # For those of the tasks that are pools, their parts' names.
     checksums: dict[str, str] = {}
 
 
@@ -99,6 +106,7 @@ def write_final_models(
             domain=manifest.domain,
             models=manifest.study.final_models,
             tasks=tasks,
+            parts={task.name: list(task.parts) for task, *_ in finals if task.parts},
             checksums=checksums(folder, folder.rglob("*")),
         )
         (folder / _INDEX).write_text(index.model_dump_json(indent=2), encoding="utf-8")
@@ -120,7 +128,8 @@ def final_models(
         with reading(place / "model.json"):
             problem = from_plain(description, record.problem)
         load = functools.partial(kinds.load, record.kind, record.settings)
-        found.append(FinalModel(place, task, problem, load, verify))
+        parts = {part: i for i, part in enumerate(index.parts.get(task, []))}
+        found.append(FinalModel(place, task, problem, load, verify, parts))
     return found
 
 

@@ -73,6 +73,7 @@ class TaskInfo(BaseModel):
     horizon: int  # In a split by time, the steps from the last one trained on to the first tested.
     audit: list[str] | None
     published: list[Published]
+    pool: str | None = None  # The one of `Manifest.pools` whose models it shares with other tasks.
 
     @property
     def target(self) -> str:
@@ -113,9 +114,16 @@ class Manifest(BaseModel):
     platform: str
     versions: dict[str, str]
     tasks: list[TaskInfo]
+    # Where several tasks share their models, the names under which those were tuned and stored.
+    pools: list[TaskInfo] = []
     models: dict[str, ModelInfo]
     study: Annotated[Study, PlainSerializer(Study.to_table)]  # In case `study.toml` is edited.
     checksums: dict[str, str] = {}  # Of the result files, by their paths in the folder.
+
+    @property
+    def fitted_tasks(self) -> list[TaskInfo]:
+        """Those that have models of their own: the pools, and the tasks that are in none."""
+        return [*self.pools, *(task for task in self.tasks if task.pool is None)]
 
     @property
     def networks(self) -> list[str]:

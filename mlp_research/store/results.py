@@ -15,6 +15,7 @@ from mlp_research.store.manifest import Manifest, TaskInfo
 
 PLACE = ["task", "model", "repeat", "fold"]
 PLACE_TYPES = {"task": "str", "model": "str", "repeat": "Int64", "fold": "Int64"}
+POOL_SCORES = "pool_scores"  # The details that hold each pool's scores over all its rows.
 
 
 @dataclass
@@ -37,6 +38,19 @@ class Results:
         fewer = copy.copy(self)
         fewer.manifest = self.manifest.model_copy(update={"tasks": list(tasks)})
         return fewer
+
+    def as_fitted(self) -> "Results":
+        """With each pool in place of its tasks, for what is told of models and not of scores."""
+        if not self.manifest.pools:
+            return self
+        tasks = self.manifest.fitted_tasks
+        scores = pd.concat([self.details(POOL_SCORES), self.scores])
+        fitted = self.of_tasks(tasks)
+        fitted.manifest.pools = []
+        fitted.scores = scores[scores["task"].isin([task.name for task in tasks])].astype(
+            {"repeat": int, "fold": int}
+        )
+        return fitted
 
     @functools.cached_property
     def scores(self) -> pd.DataFrame:
@@ -106,7 +120,7 @@ def task_folder(task: str, tasks: Sequence[str]) -> str:
 def task_file(folder: Path, manifest: Manifest, task: str, name: str) -> Path:
     """A task's file goes in its subfolder, or at the top under the name of its `[data]` table."""
     top, is_nested, rest = name.partition("/")
-    tasks = {info.name: info for info in manifest.tasks}
+    tasks = {info.name: info for info in manifest.fitted_tasks}
     if is_nested:
         return inside(folder, top, task_folder(task, list(tasks)), rest)
     return inside(folder, "-".join(filter(None, [tasks[task].key.data, name])))

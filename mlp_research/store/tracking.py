@@ -42,6 +42,7 @@ class Tracker:
         self._folder, self._manifest = folder, manifest
         self._study = without_folders(manifest.study.to_table())
         self._study_key = digest(self._study)
+        self._is_one_task = len(manifest.fitted_tasks) == 1
         self._ids: dict[str, str] = {}
         self._parents: dict[str, str | None] = {}
         self._finished: set[str] = set()
@@ -55,7 +56,7 @@ class Tracker:
         self._later(lambda: self._log_trial(entry, trial))
 
     def log_results(self, results: Results, is_servable: bool) -> None:
-        self._later(lambda: self._log_models(results))
+        self._later(lambda: self._log_models(results.as_fitted()))
         self._later(lambda: self._log_final(is_servable))
 
     def log_files(self) -> None:
@@ -123,7 +124,7 @@ class Tracker:
 
     def _open_model(self, task: str, model: str) -> str:
         """Gives the key. A run's settings cannot change, so a larger budget makes a new one."""
-        name = model if len(self._manifest.tasks) == 1 else f"{task}: {model}"
+        name = model if self._is_one_task else f"{task}: {model}"
         key = digest(task, model, self._settings(model))
         self._open(key, name, self._ids[""])
         return key

@@ -15,8 +15,10 @@ from mlp_research.analysis.metrics import Array, Metric, over_folds
 from mlp_research.files import inside
 from mlp_research.protocol.nested import Evaluation
 from mlp_research.protocol.outcome import Details, Files, Scores
+from mlp_research.protocol.parts import PART
+from mlp_research.protocol.task import Task
 from mlp_research.store.integrity import checksums
-from mlp_research.store.results import PLACE, PLACE_TYPES, Results, task_file
+from mlp_research.store.results import PLACE, PLACE_TYPES, POOL_SCORES, Results, task_file
 from mlp_research.store.spreadsheet import write_csv
 
 Place = Mapping[str, object]  # The values of `PLACE`.
@@ -31,7 +33,7 @@ def write_results(
     tables = {
         "results.csv": _scores(scored),
         "trials.csv": _trials(evaluations),
-        "fits.csv": pd.DataFrame(map(_fit, evaluations)),
+        "fits.csv": pd.DataFrame(row for e in evaluations for row in _fits(e)),
         "curves.csv": _joined(
             ((e.entry.place, e.curve) for e in scored), ["epoch", "training", "validation"]
         ),
@@ -41,7 +43,11 @@ def write_results(
     write_csv(results.tasks, folder / "tasks.csv")
     _predictions(scored).to_parquet(folder / "predictions.parquet", index=False)
     written = [folder / name for name in [*tables, "tasks.csv", "predictions.parquet"]]
-    details: list[tuple[Place, Details]] = [(e.entry.place, _details(e)) for e in evaluations]
+    details: list[tuple[Place, Details]] = [
+        (_place_of(table, e.entry.place, e.entry.task), {name: table})
+        for e in evaluations
+        for name, table in _details(e).items()
+    ]
     details += _task_details(scored)
     contents = dict(_task_files(results, evaluations, files))
     for name in {name for _, named in details for name in named}:
@@ -59,6 +65,8 @@ def _details(e: Evaluation) -> Details:
         tables["evidence"] = e.scores.evidence
     if e.scores and e.scores.training:
         tables["training"] = pd.DataFrame(e.scores.training.items(), columns=["metric", "value"])
+    if e.scores and e.scores.parts:
+        tables[POOL_SCORES] = e.scores.means()
     if e.final:
         tables["final_outputs"] = pd.DataFrame({"value": e.final.outputs})
     return tables
@@ -72,11 +80,21 @@ def _task_details(scored: Sequence[Evaluation]) -> Iterator[tuple[Place, Details
         task, tables = entries[0].task, dict(tables_of(entries[0].task.problem))
         tests = [e.fold.test for e in entries if e.fold and e.model is entries[0].model]
         rows = np.unique(np.concatenate(tests))
+        info, place = task.problem.info, dict.fromkeys(PLACE) | {"task": name}
+        yield place, tables
         units = task.splitter.independent_units(rows)
         if len(np.unique(units)) < len(rows):
-            numbers = task.problem.info.source_rows[rows]
-            tables["units"] = pd.DataFrame({"row": numbers, "unit": units})
-        yield dict.fromkeys(PLACE) | {"task": name}, tables
+            table = pd.DataFrame({"row": info.source_rows[rows], "unit": units})
+            if task.parts:
+                table[PART] = info.part_of_row[rows]
+            yield _place_of(table, place, task), {"units": table}
+
+
+def _place_of(table: pd.DataFrame, place: Place, task: Task) -> Place:
+    """Where the table's rows are of several parts, `task` has a name for each row."""
+    if not task.parts or PART not in table:
+        return place
+    return {**place, "task": pd.array(list(task.parts), "str").take(table[PART].to_numpy())}
 
 
 def _task_files(
@@ -99,28 +117,42 @@ def _joined(
     if not parts:
         return pd.DataFrame(columns=[*PLACE, *columns])
     joined = pd.concat(parts, ignore_index=True)
-    return joined[[*PLACE, *joined.columns.drop(PLACE)]]
+    return joined[[*PLACE, *joined.columns.drop([*PLACE, PART], errors="ignore")]]
 
 
 def _scores(scored: Sequence[Evaluation]) -> pd.DataFrame:
     rows = []
     for _, group in itertools.groupby(scored, lambda e: list(e.entry.place.values())[:3]):
         folds = list(group)  # Of one task, model and repeat.
-        task, scores = folds[0].entry.task, [e.scores for e in folds if e.scores]
+        task = folds[0].entry.task
         classes = pd.Index(task.problem.info.classes)
-        values = {metric.name: _fold_scores(metric, scores, classes) for metric in task.metrics}
-        rows += [
-            e.entry.place | {"metric": name, "value": by_fold[i]}
-            for i, e in enumerate(folds)
-            for name, by_fold in values.items()
-        ]
+        for of_task in _by_task(folds).values():
+            places, scores = zip(*of_task, strict=True)
+            values = {metric.name: _fold_scores(metric, scores, classes) for metric in task.metrics}
+            rows += [
+                {**place, "metric": name, "value": by_fold[i]}
+                for i, place in enumerate(places)
+                for name, by_fold in values.items()
+            ]
     return pd.DataFrame(rows, columns=[*PLACE, "metric", "value"])
+
+
+def _by_task(evaluations: Sequence[Evaluation]) -> dict[str, list[tuple[Place, Scores]]]:
+    """Their scores, under the names by which they are reported: for a pool, those of its parts."""
+    found: dict[str, list[tuple[Place, Scores]]] = {}
+    for e in evaluations:
+        names = list(e.entry.task.parts) or [e.entry.task.name]
+        every = e.scores.parts if e.scores and e.scores.parts else [e.scores]
+        for name, scores in zip(names, every, strict=True):
+            if scores:
+                found.setdefault(name, []).append((e.entry.place | {"task": name}, scores))
+    return found
 
 
 def _fold_scores(metric: Metric, folds: Sequence[Scores], classes: pd.Index) -> Array:
     """Means over the seeds."""
     values = np.array([np.mean(fold.by_metric[metric.name]) for fold in folds])
-    if not (metric.by_class and np.isnan(values).any()):
+    if not (metric.by_class and np.isnan(values).any()) or folds[0].predictions is None:
         return values
     by_seed = np.stack([_confusions(fold.predictions, classes) for fold in folds], axis=1)
     return np.mean([over_folds(metric.by_class, counts) for counts in by_seed], axis=0)
@@ -146,6 +178,24 @@ def _trials(evaluations: Sequence[Evaluation]) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=list(columns), dtype=object)
 
 
+def _fits(e: Evaluation) -> Iterator[dict[str, object]]:
+    """A row for the fit, then one for each part that it was scored on, with no cost of its own."""
+    yield (whole := _fit(e))
+    fold, task = e.entry.fold, e.entry.task
+    if not (fold and e.scores and e.scores.parts):
+        return
+    n_train, n_test = (
+        np.bincount(task.problem.info.part_of_row[side], minlength=len(task.parts))
+        for side in (fold.train, fold.test)
+    )
+    for i, (name, scores) in enumerate(zip(task.parts, e.scores.parts, strict=True)):
+        if scores:
+            sizes = {"n_train": n_train[i], "n_test": n_test[i], "n_units": scores.n_units}
+            interval = {"low": scores.interval[0], "high": scores.interval[1]}
+            cost = {"trials": 0, "seconds": 0.0, "settings": "{}"}
+            yield whole | {"task": name} | sizes | interval | cost
+
+
 def _fit(e: Evaluation) -> dict[str, object]:
     fold, scores = e.entry.fold, e.scores or Scores({})
     return e.entry.place | {
@@ -162,8 +212,8 @@ def _fit(e: Evaluation) -> dict[str, object]:
 
 
 def _predictions(scored: Sequence[Evaluation]) -> pd.DataFrame:
-    every = ((e.entry.place, e.scores.predictions) for e in scored if e.scores)
-    frames = [(place, rows) for place, rows in every if rows is not None]
+    every = ((e.entry, e.scores.predictions) for e in scored if e.scores)
+    frames = [(_place_of(rows, e.place, e.task), rows) for e, rows in every if rows is not None]
     # A Parquet column has one type, so where tasks have labels or ids of several, all become text.
     types = {pair for _, rows in frames for pair in rows.dtypes.items()}
     mixed = [name for name, count in Counter(name for name, _ in types).items() if count > 1]

@@ -20,12 +20,28 @@ class Defaults(Section):
     tuning: Toml = Field(default_factory=dict)
     models: dict[str, Toml]  # For a study that lists none.
     kinds: dict[str, Toml] = Field(default_factory=dict)  # Changes to each kind's own defaults.
+    # By a key of `[data]`, the changes for a study in which that key is true.
+    when: dict[str, Toml] = Field(default_factory=dict)
 
     @classmethod
     def beside(cls, module_file: str) -> Self:
         """Read the `defaults.toml` in a module's folder. Give it the module's `__file__`."""
         path = Path(module_file).with_name("defaults.toml")
         return cls.parse(tomllib.loads(path.read_text("utf-8")), str(path))
+
+    def for_data(self, data: Toml) -> Self:
+        """With the changes that `[data]` calls for. A list of models replaces the usual one."""
+        table = self.to_table() | {"when": {}}
+        for key, changes in self.when.items():
+            if any(keys.get(key) is True for keys in named_tables(data).values()):
+                kinds = {
+                    kind: table["kinds"].get(kind, {}) | settings
+                    for kind, settings in changes.get("kinds", {}).items()
+                }
+                table["kinds"] |= kinds
+                table["tuning"] |= changes.get("tuning", {})
+                table["models"] = changes.get("models", table["models"])
+        return self.parse(table)
 
     def under(self, study: Mapping[str, Any]) -> Toml:
         """A study with these defaults merged in. A key of a wrong type is left for validation."""

@@ -131,8 +131,9 @@ class Saliency(Section):
             raise ValueError("screen needs a verdict, which shap has not. Add 'permutation'.")
         return self
 
-    def covers(self, task: str) -> bool:
-        return any(matches(task, given) for given in self.tasks)
+    def covers(self, *names: str) -> bool:
+        """Whether `tasks` matches any of a task's names."""
+        return any(matches(name, given) for name in names for given in self.tasks)
 
 
 class Published(Section):
