@@ -5,10 +5,10 @@ from mlp_research.study.defaults import Defaults
 
 from .models import KINDS
 from .predicting import outlook
-from .problem import TrainingRecord
 from .reading.loading import load_drought
 from .report import LAYOUT
 from .spec import DroughtSpec
+from .training_record import TrainingRecord
 
 DOMAIN = Domain(
     spec=DroughtSpec,

@@ -8,6 +8,7 @@ import pandas as pd
 from mlp_research.analysis.metrics import Array
 from mlp_research.forecasting.corrections import Correction
 
+from .climate import CLIMATE
 from .features import INPUTS, LAGS
 from .reading.records import PREDICTOR
 
@@ -19,7 +20,8 @@ class WindowCorrection(Correction):
     words = " that corrects the known window adjusted for trend"
 
     def inputs(self, features: pd.DataFrame) -> pd.DataFrame:
-        return features[[*INPUTS, *(name for name in features if name.startswith(PREDICTOR))]]
+        further = (name for name in features if name.startswith((PREDICTOR, CLIMATE)))
+        return features[[*INPUTS, *further]]
 
     def offset_and_unit(self, features: pd.DataFrame) -> tuple[Array, Array]:
         return features["trend_window"].to_numpy(), features["spread"].to_numpy()

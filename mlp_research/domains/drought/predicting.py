@@ -1,26 +1,29 @@
 """Forecasts for the coming months from final models and an updated station file."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from mlp_research.analysis.metrics import Predictions
 from mlp_research.data.shift import WARNING, Profile
 from mlp_research.errors import UserError
-from mlp_research.forecasting.intervals import HeldOutErrors
+from mlp_research.forecasting.intervals import ERROR_SCALE, HeldOutErrors
 from mlp_research.store.final import FinalModel
+from mlp_research.store.integrity import reading
 from mlp_research.study.paths import relocated
+from mlp_research.wording import first_few
 
 from .index import CLIP
-from .problem import TrainingRecord
 from .reading.months import as_dates, as_text
 from .reading.records import PREDICTOR, Record
 from .reading.stations import read_predictors, read_records
-from .uncertainty import WindowIntervals, error_scale
+from .training_record import TrainingRecord
+from .uncertainty import error_scale, window_intervals
 
 DroughtModel = FinalModel[TrainingRecord]
 # Revisions leave a station's own rainfall far more alike than a neighbour's is.
@@ -29,28 +32,44 @@ _LEAST_OVERLAP = 24
 _REVISION = 0.25  # No correction of a record moves a quantity's mean size by this share.
 
 
+class _StationModel(NamedTuple):
+    """A model of one station's task, with the record that it was trained on."""
+
+    task: str
+    model: DroughtModel
+    record: Record
+
+
+def _station_models(models: Iterable[DroughtModel]) -> Iterator[_StationModel]:
+    for model in models:
+        with reading(model.folder / "model.json"):
+            records, parts = model.problem.records, model.parts or {model.task: 0}
+            found = [_StationModel(task, model, records[i]) for task, i in parts.items()]
+        yield from found
+
+
 def outlook(models: Sequence[DroughtModel], source: Path | pd.DataFrame) -> Iterator[pd.DataFrame]:
     """A row for each task of each station in `source`, issued in its last complete month."""
     rows, strangers = [], []
     for spec, group in itertools.groupby(models, lambda model: model.problem.spec):
-        by_station: dict[str, list[DroughtModel]] = {}
-        for model in group:
-            by_station.setdefault(model.problem.record.station, []).append(model)
+        by_station: dict[str, list[_StationModel]] = {}
+        for one in _station_models(group):
+            by_station.setdefault(one.record.station, []).append(one)
         shared = spec.predictor_source
         near = [source.parent, Path()] if isinstance(source, Path) else [Path()]
         predictors = read_predictors(relocated(Path(shared), near), spec) if shared else None
-        stations = [first.problem.record.restored() for first, *_ in by_station.values()]
+        stations = [first.record for first, *_ in by_station.values()]
         news = read_records(_tables(source), spec, predictors)
         for new in news:
             if (old := _recognise(new, stations, is_alone=len(news) == 1)) is None:
                 strangers.append(new.place)
                 continue
             record, warning = _continued(old, new), {WARNING: _unlike(old, new)}
-            rows += [_forecast(model, record) | warning for model in by_station[old.station]]
+            rows += [_forecast(one, record) | warning for one in by_station[old.station]]
     if not rows:
-        names = dict.fromkeys(model.problem.record.station for model in models)
+        names = dict.fromkeys(one.record.station for one in _station_models(models))
         raise UserError(
-            f"{strangers[0]} is none of the stations that were studied ({', '.join(names)}), "
+            f"{strangers[0]} is none of the stations that were studied ({first_few(names, 20)}), "
             "going by its precipitation in the months that they share, or by its name if those "
             f"are fewer than {_LEAST_OVERLAP}. Check the file, or run the study on this station."
         )
@@ -94,10 +113,9 @@ def _recognise(new: Record, stations: Sequence[Record], is_alone: bool) -> Recor
     def is_named(old: Record) -> bool:
         return old.station.casefold() == new.station.casefold()
 
-    scores = {old: likeness(old) for old in stations}
-    alike = [old for old, score in scores.items() if score > _SAME_STATION]
     # Of many stations in one file, a close neighbour must not pass for one that was studied.
-    if alike := [old for old in alike if is_alone or is_named(old)]:
+    scores = {old: likeness(old) for old in stations if is_alone or is_named(old)}
+    if alike := [old for old, score in scores.items() if score > _SAME_STATION]:
         return max(alike, key=lambda old: (is_named(old), scores[old]))
     for old in (old for old, score in scores.items() if np.isnan(score)):
         is_elsewhere = new.latitude and old.latitude and abs(new.latitude - old.latitude) > 0.1
@@ -116,12 +134,14 @@ def _continued(old: Record, new: Record) -> Record:
     return replace(old, place=new.place, values=values.reindex(months))
 
 
-def _forecast(model: DroughtModel, record: Record) -> dict[str, Any]:
-    spec, maker = model.problem.spec, model.problem.feature_maker()
+def _forecast(of: _StationModel, record: Record) -> dict[str, Any]:
+    model = of.model
+    spec, maker = model.problem.spec, model.problem.feature_maker(of.record)
     scale, lead, issued = maker.index.scale, maker.lead, record.months[-1]
-    row = {"task": model.task, "station": record.station, "scale": scale, "lead": lead}
+    row = {"task": of.task, "station": record.station, "scale": scale, "lead": lead}
     row |= {"issued": as_dates(issued)[()], "date": as_dates(issued + lead)[()]}
-    features = maker.features(record)
+    issues = np.arange(len(record.months))  # SARIMA needs them all, but is in no pool.
+    features = pd.DataFrame(maker.columns(record, issues[-1:] if spec.pool else issues, spec.pool))
     latest = features.tail(1)
     if latest["lag_0"].isna().any():
         return row | {
@@ -131,9 +151,10 @@ def _forecast(model: DroughtModel, record: Record) -> dict[str, Any]:
         if latest[PREDICTOR + name].isna().any():
             where = spec.predictor_source or record.place
             return row | {"note": f"{where} has no {name} near {as_text(issued)}. Update it."}
-    predicted = np.clip(model.fitted.predict(features, latest.index.to_numpy()), -CLIP, CLIP)
-    errors = model.calibration(HeldOutErrors)
-    spread = WindowIntervals(spec.interval).columns(
-        errors, predicted, error_scale(predicted, latest)
-    )
-    return row | {name: values[0] for name, values in ({"predicted": predicted} | spread).items()}
+    last = latest.index.to_numpy()
+    predicted = np.clip(model.fitted.predict(features, last), -CLIP, CLIP)
+    scale_of_errors = {ERROR_SCALE: error_scale(predicted, features, last)}
+    p = Predictions(np.full(1, np.nan), predicted, scale_of_errors)
+    intervals = replace(window_intervals(spec), mixes_climatology=model.problem.mixes_climatology)
+    spread = intervals.apply(model.calibration(HeldOutErrors), p, features, last).extra
+    return row | {name: values[0] for name, values in {"predicted": predicted, **spread}.items()}

@@ -1,17 +1,18 @@
-"""From `[data]` to problems: one for each station, scale and lead."""
+"""From `[data]` to problems: one for each scale and lead, at each station or at their pool."""
 
 import itertools
 from collections.abc import Sequence
 from pathlib import Path
 
-from mlp_research.data.sources import locate
+from mlp_research.data.sources import Source, locate
 from mlp_research.errors import UserError
 from mlp_research.study.schema import SplitSpec
 
+from ..features import calibrated_index
 from ..index import describe_record
-from ..problem import DroughtProblem
+from ..problem import POOL, DroughtProblem, StationRows
 from ..spec import DroughtSpec
-from .records import PREDICTOR
+from .records import PREDICTOR, Record
 from .stations import read_predictors, read_records, with_latitudes
 
 
@@ -31,15 +32,26 @@ def load_drought(
     predictors = read_predictors(shared[0].path, spec) if shared else None
     paths = [source.path for source in sources]
     records = with_latitudes(read_records(paths, spec, predictors), spec)
-    problems = []
-    for record in records:
-        for name in spec.predictors:
-            if record.values[PREDICTOR + name].isna().all():
-                raise UserError(
-                    f"the predictor {name!r} has no value in the months of {record.place}. "
-                    "Check its dates, or remove it from data.predictors."
-                )
-        files, remarks = [*(sources[i] for i in record.sources), *shared], describe_record(record)
-        for scale, lead in itertools.product(spec.scales, spec.leads):
-            problems.append(DroughtProblem(record, spec, scale, lead, files, remarks))
-    return spec, problems
+    by_station = [
+        _station_rows(r, spec, [*(sources[i] for i in r.sources), *shared]) for r in records
+    ]
+    if not spec.pool:
+        return spec, [DroughtProblem([rows], spec) for rows in itertools.chain(*by_station)]
+    if any(record.station == POOL for record in records):
+        raise UserError(
+            f"with data.pool, {POOL!r} names the pool. Rename the station of that name."
+        )
+    return spec, [DroughtProblem(stations, spec) for stations in zip(*by_station, strict=True)]
+
+
+def _station_rows(record: Record, spec: DroughtSpec, files: Sequence[Source]) -> list[StationRows]:
+    """For each scale and lead."""
+    for name in spec.predictors:
+        if record.values[PREDICTOR + name].isna().all():
+            raise UserError(
+                f"the predictor {name!r} has no value in the months of {record.place}. "
+                "Check its dates, or remove it from data.predictors."
+            )
+    calibrated_index(record, spec, max(spec.scales), record.months[-1])  # Refuses too few years.
+    remarks, cases = describe_record(record), itertools.product(spec.scales, spec.leads)
+    return [StationRows(record, spec, scale, lead, files, remarks) for scale, lead in cases]

@@ -14,8 +14,8 @@ from mlp_research.store.manifest import Manifest
 from mlp_research.store.results import PLACE, Results
 
 from ..models import KINDS
-from ..problem import TrainingRecord
 from ..reading.months import as_dates
+from ..training_record import TrainingRecord
 
 REFERENCE = "known_window"
 CASE = ["index", "lead"]  # What stations are averaged within.
@@ -96,7 +96,7 @@ class DroughtResults:
         found = {}
         for task in self.tasks.drop_duplicates(["station", "target"]).itertuples():
             if task.task in kept:
-                record, maker = kept[task.task].record.restored(), kept[task.task].feature_maker()
+                maker = kept[task.task].feature_maker(record := kept[task.task].records[0])
                 series = pd.Series(maker.index.series(record), as_dates(record.months))
             else:
                 rows = self.forecasts[self.forecasts["task"] == task.task].drop_duplicates("date")
