@@ -15,16 +15,33 @@ def spei(
     files: Annotated[
         list[Path], Argument(help="Monthly or daily records. Rain and temperature may be apart.")
     ],
-    output: Annotated[Path, Option("--output", "-o", help="The CSV file to write.")],
+    output: Annotated[Path, Option("--output", "-o", help="A CSV file, or .nc for a grid.")],
     latitude: Annotated[float | None, Option(help="Degrees north, if the file lacks it.")] = None,
+    elevation: Annotated[float | None, Option(help="In metres, for Penman-Monteith.")] = None,
+    wind_height: Annotated[float | None, Option(help="The anemometer's, in metres.")] = None,
     scale: Annotated[
         list[int] | None, Option(metavar="K", help="Months to sum; 1, 3, 6 and 12 if not given.")
     ] = None,
     calibrate_from: Annotated[int | None, Option(metavar="YEAR", help="First year.")] = None,
     calibrate_until: Annotated[int | None, Option(metavar="YEAR", help="Last year.")] = None,
     index: Annotated[str, Option(help="spei or spi.")] = "spei",
-    pet: Annotated[str, Option(help="thornthwaite, hargreaves or a column.")] = "thornthwaite",
+    distribution: Annotated[
+        str | None, Option(help="pearson3, in place of log-logistic (SPEI) or gamma (SPI).")
+    ] = None,
+    pet: Annotated[
+        str, Option(help="thornthwaite, hargreaves, penman-monteith or a column.")
+    ] = "thornthwaite",
     with_pet: Annotated[bool, Option("--with-pet", help="Also write PET, in mm.")] = False,
+    trends: Annotated[
+        Path | None, Option(help="Also write each site's trend: CSV, or .nc for a grid.")
+    ] = None,
+    index_map: Annotated[
+        Path | None, Option("--map", help="Also draw the index of one month: PNG, PDF or SVG.")
+    ] = None,
+    map_month: Annotated[
+        str | None, Option(metavar="YYYY-MM", help="The month to draw; the last if not given.")
+    ] = None,
+    trend_map: Annotated[Path | None, Option(help="Also draw the trends.")] = None,
     column: Annotated[
         list[str] | None,
         Option(metavar="ROLE=NAME", help="Name a column, as in precipitation=Niederschlag."),
@@ -48,32 +65,22 @@ def spei(
         bool | None, Option("--day-first/--month-first", help="The order in dates, if in doubt.")
     ] = None,
 ) -> None:
-    """Compute SPEI or SPI from a station file."""
-    from mlp_research.store.spreadsheet import write_csv
-
-    from . import api
+    """Compute SPEI or SPI from station files or a NetCDF grid."""
+    from .api import parse_options
+    from .outputs import Request, write_outputs
     from .spec import Reading
 
-    if output.resolve() in [file.resolve() for file in files]:
-        raise UserError(f"{output} is the input file. Write the index to another.")
     for text in column or []:
         if "=" not in text:
             raise UserError(f"--column {text}: write ROLE=NAME, such as precipitation=rain.")
     options = {key: value for key, value in context.params.items() if key in Reading.model_fields}
     options |= {
+        "scales": scale or (1, 3, 6, 12),
+        "columns": dict(text.split("=", 1) for text in column or []),
         "missing": missing,
         "temperature_unit": temperature_unit and temperature_unit.upper(),
     }
-    frame = api.spei(
-        list(files),
-        scales=scale or (1, 3, 6, 12),
-        calibrate_from=calibrate_from,
-        calibrate_until=calibrate_until,
-        with_pet=with_pet,
-        columns=dict(text.split("=", 1) for text in column or []),
-        **options,
-    )
-    notes = frame.attrs.pop("notes")
-    write_csv(frame, output)
+    request = Request(output, with_pet, trends, index_map, map_month, trend_map)
+    notes, written = write_outputs(files, parse_options(options), request)
     echo("\n".join(notes if len(notes) <= _MAX_NOTES else [*notes[:_MAX_NOTES], "..."]))
-    echo(f"Wrote {len(frame):,} months to {output}")
+    echo("\n".join(written))

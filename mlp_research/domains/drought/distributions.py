@@ -1,19 +1,28 @@
-"""The distribution of each calendar month's sums, fitted by climate-indices.
+"""The distribution of each calendar month's sums.
 
-A sample has shape (n_years, 12), with NaN for gaps. Each parameter has shape (12,).
+A sample has shape (n_years, 12) or (n_years, 12, n_sites), with NaN for gaps. Each parameter has
+that shape without the years. climate-indices fits all but the log-logistic distribution, for which
+importing it would take longer than the fits of ten thousand sites.
 """
 
 import functools
 import logging
+import threading
 import warnings
 from dataclasses import dataclass
 from types import ModuleType
-from typing import Self
+from typing import Self, TypeAlias
 
 import numpy as np
-from scipy.special import expit, gammainc
+from scipy.special import expit, gammainc, ndtr
 
 from mlp_research.analysis.metrics import Array
+
+from .spec import Reading
+
+# The library is imported and its warnings are silenced by one thread at a time.
+_LIBRARY = threading.Lock()
+_LEAST_WET_YEARS = 4  # That a shape needs.
 
 
 @dataclass(frozen=True)
@@ -26,14 +35,15 @@ class LogLogistic:
 
     @classmethod
     def fit(cls, sample: Array) -> Self:
-        location, scale, shape, is_valid = _climate_indices().lmoments.fit_glo_spatial(sample)
-        # A month that is frozen and dry in all years, or all but one, has no shape to fit.
-        is_valid &= (np.abs(shape) < 0.999) & (scale > 1e-6)
-        return cls(
-            np.where(is_valid, location, np.nanmedian(sample, axis=0)),
-            np.where(is_valid, scale, np.maximum(np.nanstd(sample, axis=0), 1.0)),
-            np.where(is_valid, shape, 0.0),
-        )
+        mean, spread, third = l_moments(sample)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            shape = -third / spread
+            shape[np.abs(shape) <= 1e-6] = 0
+            stretch = np.where(shape == 0, 1, shape * np.pi / np.sin(shape * np.pi))
+            scale = spread / stretch
+            location = np.where(shape == 0, mean, mean - scale * (1 - stretch) / shape)
+        is_valid = (np.abs(shape) < 0.999) & (scale > 1e-6)
+        return cls(*_or_symmetric(is_valid, sample, location, scale, shape))
 
     def probability(self, sums: Array, calendar: Array) -> Array:
         z = (sums - self.location[calendar]) / self.scale[calendar]
@@ -52,24 +62,125 @@ class Gamma:
 
     @classmethod
     def fit(cls, sample: Array) -> Self:
-        compute = _climate_indices().compute
-        with warnings.catch_warnings(action="ignore"):  # On sample sizes, which we check.
+        with _LIBRARY, warnings.catch_warnings(action="ignore"):  # On sample sizes, which we check.
+            compute = _climate_indices().compute
             shape, scale = compute.gamma_parameters(
                 sample.copy(), 1, 1, len(sample), compute.Periodicity.monthly
             )
-        n_wet, n_dry = (sample > 0).sum(axis=0), (sample == 0).sum(axis=0)
+        n_wet, wet_mean, dry_share = _wet_and_dry(sample)
         # With too few wet years for a shape, take the exponential distribution.
-        is_valid = (n_wet >= 4) & (shape > 0) & (shape < 1e6)
-        wet_mean = np.where(n_wet, np.nansum(sample, axis=0) / np.maximum(n_wet, 1), 1.0)
-        # Rain in a month that has never had any is rare, but not off the scale.
-        dry_share = n_dry / (n_dry + np.maximum(n_wet, 1))
+        is_valid = (n_wet >= _LEAST_WET_YEARS) & (shape > 0) & (shape < 1e6)
         return cls(np.where(is_valid, shape, 1.0), np.where(is_valid, scale, wet_mean), dry_share)
 
     def probability(self, sums: Array, calendar: Array) -> Array:
-        """A zero stands in the middle of the zeros, so that an ever-dry month is normal."""
-        dry = self.dry_share[calendar]
         wet = gammainc(self.shape[calendar], sums / self.scale[calendar])
-        return np.where(sums == 0, dry / 2, dry + (1 - dry) * wet)
+        return _with_zeros(sums, wet, self.dry_share[calendar])
+
+
+@dataclass(frozen=True)
+class Pearson3:
+    """Pearson's type III, a shifted gamma distribution, by L-moments."""
+
+    mean: Array
+    deviation: Array
+    skew: Array
+
+    @classmethod
+    def fit(cls, sample: Array) -> Self:
+        *parameters, is_valid = _pearson3_parameters(sample)
+        return cls(*_or_symmetric(is_valid, sample, *parameters))
+
+    def probability(self, sums: Array, calendar: Array) -> Array:
+        z = (sums - self.mean[calendar]) / self.deviation[calendar]
+        is_normal = np.abs(self.skew[calendar]) < 1e-5
+        skew = np.where(is_normal, 1, self.skew[calendar])
+        shape = 4 / skew**2
+        from_bound = gammainc(shape, np.maximum(shape + 2 * z / skew, 0))
+        return np.where(is_normal, ndtr(z), np.where(skew > 0, from_bound, 1 - from_bound))
+
+
+@dataclass(frozen=True)
+class WetPearson3:
+    """For SPI: Pearson's type III for the wet sums, beside the share that are zero."""
+
+    wet: Pearson3
+    dry_share: Array
+
+    @classmethod
+    def fit(cls, sample: Array) -> Self:
+        mean, deviation, skew, is_valid = _pearson3_parameters(np.where(sample > 0, sample, np.nan))
+        _, wet_mean, dry_share = _wet_and_dry(sample)
+        # With too few wet years for a shape, take the exponential distribution, whose skew is 2.
+        wet = Pearson3(
+            np.where(is_valid, mean, wet_mean),
+            np.where(is_valid, deviation, wet_mean),
+            np.where(is_valid, skew, 2.0),
+        )
+        return cls(wet, dry_share)
+
+    def probability(self, sums: Array, calendar: Array) -> Array:
+        return _with_zeros(sums, self.wet.probability(sums, calendar), self.dry_share[calendar])
+
+
+Distribution: TypeAlias = LogLogistic | Gamma | Pearson3 | WetPearson3
+
+
+def fit_distribution(sample: Array, spec: Reading) -> Distribution:
+    if spec.distribution == "pearson3":
+        return Pearson3.fit(sample) if spec.index == "spei" else WetPearson3.fit(sample)
+    return LogLogistic.fit(sample) if spec.index == "spei" else Gamma.fit(sample)
+
+
+def l_moments(sample: Array) -> tuple[Array, Array, Array]:
+    """The first three, from the unbiased probability-weighted moments b0, b1 and b2."""
+    ordered = np.sort(sample, axis=0)
+    is_gap = np.isnan(ordered)
+    ordered[is_gap] = 0
+    n = len(sample) - is_gap.sum(axis=0)
+    n_below = np.arange(len(sample), dtype=float).reshape(-1, *[1] * (sample.ndim - 1))
+    b0 = ordered.sum(axis=0) / n
+    ordered *= n_below
+    b1 = ordered.sum(axis=0) / (n * (n - 1))
+    ordered *= n_below - 1
+    b2 = ordered.sum(axis=0) / (n * (n - 1) * (n - 2))
+    return b0, 2 * b1 - b0, b0 - 6 * b1 + 6 * b2
+
+
+def _or_symmetric(
+    is_valid: Array, sample: Array, location: Array, scale: Array, shape: Array
+) -> tuple[Array, Array, Array]:
+    """A month that is frozen and dry in all years, or all but one, has no shape to fit."""
+    if is_valid.all():
+        return location, scale, shape
+    return (
+        np.where(is_valid, location, np.nanmedian(sample, axis=0)),
+        np.where(is_valid, scale, np.maximum(np.nanstd(sample, axis=0), 1.0)),
+        np.where(is_valid, shape, 0.0),
+    )
+
+
+def _pearson3_parameters(sample: Array) -> tuple[Array, Array, Array, Array]:
+    """The mean, standard deviation and skew, and whether they are a usable fit."""
+    with _LIBRARY:
+        library = _climate_indices()
+    mean, deviation, skew, is_valid = library.lmoments.fit_spatial(sample)
+    # Where most years are alike, the bound can cut them off, and all would count as extreme.
+    n_beyond = (skew * (sample - mean) <= -2 * deviation).sum(axis=0)
+    is_valid &= (2 * n_beyond < (~np.isnan(sample)).sum(axis=0)) & (deviation > 1e-6)
+    return mean, deviation, skew, is_valid & (np.abs(skew) < 100)
+
+
+def _wet_and_dry(sample: Array) -> tuple[Array, Array, Array]:
+    """The number of wet sums, their mean, and the share of zeros."""
+    n_wet, n_dry = (sample > 0).sum(axis=0), (sample == 0).sum(axis=0)
+    wet_mean = np.where(n_wet, np.nansum(sample, axis=0) / np.maximum(n_wet, 1), 1.0)
+    # Rain in a month that has never had any is rare, but not off the scale.
+    return n_wet, wet_mean, n_dry / (n_dry + np.maximum(n_wet, 1))
+
+
+def _with_zeros(sums: Array, wet: Array, dry_share: Array) -> Array:
+    """A zero stands in the middle of the zeros, so that an ever-dry month is normal."""
+    return np.where(sums == 0, dry_share / 2, dry_share + (1 - dry_share) * wet)
 
 
 @functools.cache

@@ -1,4 +1,7 @@
-"""SPEI and SPI: a sum over some months, as the normal deviate of its calibrated probability."""
+"""SPEI and SPI: a sum over some months, as the normal deviate of its calibrated probability.
+
+Arrays have months on their first axis. Any second axis is for many sites at once.
+"""
 
 from dataclasses import dataclass
 from typing import Self
@@ -11,13 +14,16 @@ from mlp_research.analysis.metrics import Array
 from mlp_research.errors import UserError
 
 from . import pet
-from .distributions import Gamma, LogLogistic
+from .distributions import Distribution, fit_distribution
+from .notes import Tally
+from .penman_monteith import penman_monteith
 from .reading.months import as_text
-from .reading.records import PREDICTOR, Record
-from .spec import Reading
+from .reading.records import PREDICTOR, Record, Sites
+from .spec import Reading, setting
 
 CLIP = 3.09  # One in a thousand. No record is long enough to tell rarer values apart.
 MIN_YEARS = 10
+WIDER_PERIOD = "Calibrate on more years."
 
 
 @dataclass(frozen=True)
@@ -25,33 +31,32 @@ class Index:
     """All that is fitted to make an index at one scale."""
 
     scale: int
-    heat_index: float | None
-    distribution: LogLogistic | Gamma
+    heat_index: Array | None
+    distribution: Distribution
 
     @classmethod
     def fit(cls, record: Record, spec: Reading, scale: int, period: Array, fix: str) -> Self:
-        """Calibrate on the months where `period` is true. `fix` ends the message if too few."""
-        months, values = record.months, record.values
-        is_known = period & is_complete(record, scale)
-        n_years = np.bincount(months[is_known] % 12, minlength=12).min()
+        """Calibrate on the months where `period` is true, within any reference period of `spec`.
+
+        `fix` ends the message if they are too few.
+        """
+        months, sites = record.months, record.arrays
+        period = period & reference_period(spec, months, record.place)
+        n_years = np.bincount(months[period & is_complete(record, scale)] % 12, minlength=12).min()
         if n_years < MIN_YEARS:
-            span = " to ".join(map(as_text, months[period][[0, -1]])) if period.any() else "empty"
-            raise UserError(
-                f"{record.place} is too short to calibrate {spec.index.upper()}-{scale}: the "
-                f"calibration period ({span}) has {n_years} years without a gap for some calendar "
-                f"month. It needs at least {MIN_YEARS}, and 30 are usual. {fix}"
-            )
-        heat = _heat_index(record, period)
-        water = values["precipitation"].to_numpy() - _evaporation(record, heat)
+            raise too_short(record.place, spec, scale, months[period], n_years, fix)
+        heat = heat_index(sites, period)
+        water = sites.values["precipitation"] - evaporation(sites, heat)
         sample = by_calendar_month(running_sum(water, scale), months, period)
-        return cls(scale, heat, (LogLogistic if spec.index == "spei" else Gamma).fit(sample))
+        return cls(scale, heat, fit_distribution(sample, spec))
 
     def evaporation(self, record: Record) -> Array:
         """PET, which is 0 throughout for SPI."""
-        return _evaporation(record, self.heat_index)
+        return evaporation(record.arrays, self.heat_index)
 
     def water(self, record: Record) -> Array:
-        return record.values["precipitation"].to_numpy() - self.evaporation(record)
+        sites = record.arrays
+        return sites.values["precipitation"] - evaporation(sites, self.heat_index)
 
     def standardise(self, sums: Array, months: Array) -> Array:
         """The index for `sums` of water that end in `months`, which broadcast against them."""
@@ -61,29 +66,75 @@ class Index:
         return self.standardise(running_sum(self.water(record), self.scale), record.months)
 
 
+def reference_period(spec: Reading, months: Array, place: str) -> Array:
+    """Which months lie in the reference period. Refuses one that is not inside the record."""
+    years = months // 12
+    first = years[0] if spec.calibrate_from is None else spec.calibrate_from
+    last = years[-1] if spec.calibrate_until is None else spec.calibrate_until
+    for key, year in [("calibrate_from", first), ("calibrate_until", last)]:
+        if not years[0] <= year <= years[-1]:
+            raise UserError(
+                f"{place} runs from {years[0]} to {years[-1]}, so its reference period cannot "
+                f"reach {year}. Choose a year of the record with {setting(key)}."
+            )
+    return (years >= first) & (years <= last)
+
+
+def cut_to_record(spec: Reading, months: Array, name: str) -> tuple[Reading, list[str]]:
+    """`spec` without the reference years that the record lacks, and a note if there are any."""
+    start, end = int(months[0] // 12), int(months[-1] // 12)
+    first = start if spec.calibrate_from is None else spec.calibrate_from
+    last = end if spec.calibrate_until is None else spec.calibrate_until
+    if (start <= first and last <= end) or first > end or last < start:
+        return spec, []
+    first, last = max(first, start), min(last, end)
+    note = f"{name}: calibrated on {first} to {last} only, as the record has no more of the period."
+    return spec.model_copy(update={"calibrate_from": first, "calibrate_until": last}), [note]
+
+
+def too_short(
+    place: str, spec: Reading, scale: int, months: Array, n_years: int, fix: str
+) -> UserError:
+    span = " to ".join(map(as_text, months[[0, -1]])) if len(months) else "empty"
+    return UserError(
+        f"{place} is too short to calibrate {spec.index.upper()}-{scale}: the calibration period "
+        f"({span}) has {n_years} years without a gap for some calendar month. It needs at least "
+        f"{MIN_YEARS}, and 30 are usual. {WIDER_PERIOD if spec.has_reference_period else fix}"
+    )
+
+
 def describe_record(record: Record) -> list[str]:
     """How it was read, and its climate, by which a reader can tell a wrong unit."""
-    values = record.values
-    evaporation = _evaporation(record, _heat_index(record, np.ones(len(values), bool)))
-    water = values[["precipitation"]].assign(pet=evaporation)
-    rain, demand = water.groupby(record.months % 12).mean().sum()
-    climate = f"{record.station}: mean annual precipitation {rain:,.0f} mm"
-    if record.needs_latitude or "pet" in values:
-        climate += f", PET {demand:,.0f} mm"
+    sites, values = record.arrays, record.values
+    heat = heat_index(sites, np.ones(len(values), bool))
+    climate = Tally.of(sites, heat, evaporation(sites, heat)).notes(record.station)
     gaps = [
         f"{record.station}: the predictor {name.removeprefix(PREDICTOR)} lacks {n_gaps:,} of its "
         f"{len(values):,} months."
         for name, n_gaps in values.filter(regex=f"^{PREDICTOR}").isna().sum().items()
         if n_gaps
     ]
-    return [*record.notes, f"{climate}.", *gaps]
+    return [*record.notes, *climate, *gaps]
 
 
-def _heat_index(record: Record, period: Array) -> float | None:
-    if "tmean" not in record.values:
+def heat_index(sites: Sites, period: Array) -> Array | None:
+    if "tmean" not in sites.values:
         return None
-    temperatures = by_calendar_month(record.values["tmean"].to_numpy(), record.months, period)
+    temperatures = by_calendar_month(sites.values["tmean"], sites.months, period)
     return pet.heat_index(np.nanmean(temperatures, axis=0))
+
+
+def evaporation(sites: Sites, heat: Array | None) -> Array:
+    """PET by the method that the sites' columns were read for."""
+    values, rain = sites.values, sites.values["precipitation"]
+    months = sites.months if rain.ndim == 1 else sites.months[:, None]
+    if heat is not None:
+        return pet.thornthwaite(values["tmean"], months, sites.latitude, heat)
+    if "wind" in values:
+        return penman_monteith(values, months, sites.latitude, sites.elevation)
+    if "tmax" in values:
+        return pet.hargreaves(values["tmin"], values["tmax"], months, sites.latitude)
+    return values["pet"] if "pet" in values else np.zeros(rain.shape)
 
 
 def is_complete(record: Record, scale: int) -> Array:
@@ -96,8 +147,8 @@ def running_sum(values: Array, length: int) -> Array:
 
     Each window is summed afresh, since a running total would not return to exactly 0.
     """
-    padded = np.concatenate([np.full(length, np.nan), values])
-    return sliding_window_view(padded, length)[1:].sum(axis=1)
+    padded = np.concatenate([np.full((length, *values.shape[1:]), np.nan), values])
+    return sliding_window_view(padded, length, axis=0)[1:].sum(axis=-1)
 
 
 def by_calendar_month(values: Array, months: Array, period: Array) -> Array:
@@ -106,14 +157,3 @@ def by_calendar_month(values: Array, months: Array, period: Array) -> Array:
     table = np.full((years[-1] - years[0] + 1, 12, *values.shape[1:]), np.nan)
     table[years - years[0], months[period] % 12] = values[period]
     return table
-
-
-def _evaporation(record: Record, heat: float | None) -> Array:
-    values, months = record.values, record.months
-    if not record.needs_latitude:
-        return values["pet"].to_numpy() if "pet" in values else np.zeros(len(months))
-    assert record.latitude is not None
-    if heat is not None:
-        return pet.thornthwaite(values["tmean"].to_numpy(), months, record.latitude, heat)
-    tmin, tmax = values["tmin"].to_numpy(), values["tmax"].to_numpy()
-    return pet.hargreaves(tmin, tmax, months, record.latitude)

@@ -25,8 +25,12 @@ def trends(index: Array, months: Array) -> pd.DataFrame:
 
 
 def station_trends(series: Mapping[tuple[str, str], pd.Series]) -> pd.DataFrame:
-    """A row for each station and index. `p_adjusted` allows for all the stations of an index."""
+    """A row for each station and index, from monthly values by date."""
     frame = pd.concat(series, axis=1, names=["station", "index"], sort=True)
     tests = trends(frame.to_numpy(float), month_numbers(pd.DatetimeIndex(frame.index)))
-    tests = tests.set_axis(frame.columns).reset_index()
+    return adjusted(tests.set_axis(frame.columns).reset_index())
+
+
+def adjusted(tests: pd.DataFrame) -> pd.DataFrame:
+    """With `p_adjusted`, which allows for all the sites that were tested for an `index`."""
     return tests.assign(p_adjusted=tests.groupby("index")["p"].transform(benjamini_hochberg))

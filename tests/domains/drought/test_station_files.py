@@ -227,7 +227,10 @@ def test_many_stations_each_have_their_own_calibration_and_latitude(weather):
 
 MISTAKES = [
     (lambda f: f[:96], {}, "too short to calibrate SPEI-1.* 8 years"),
-    (lambda f: f, {"calibrate_until": 1900}, "too short.*empty"),
+    (lambda f: f, {"calibrate_until": 1900}, "runs from 1951 to 2010.*cannot reach 1900"),
+    (lambda f: f, {"calibrate_from": 1990, "calibrate_until": 1961}, "before calibrate_from"),
+    (lambda f: f, {"calibrate_from": 2005}, "too short.*Calibrate on more years"),
+    (lambda f: f, {"distribution": "gamma"}, "SPEI takes 'log-logistic' or 'pearson3'"),
     (lambda f: pd.concat([f, f[9:10]]), {}, "month 1952-01 is duplicated, in data rows 10 and 714"),
     (lambda f: pd.concat([daily(f), daily(f)[3:4]]), {}, "day 1951-04-04 is duplicated"),
     (lambda f: daily(f)[::7], {}, "no month has a value for nearly every day"),

@@ -10,12 +10,16 @@ from ..spec import Reading, Role
 from . import units
 
 _TEMPERATURE = "(air)?(t|temp|temperature|t2m)"
+_HUMIDITY = "(rel|relative)?(humidity|hum)|rhum|rh|hurs"
+# The heights and units that follow the names of Penman-Monteith's inputs.
+_UNIT = r"(\d+m?|[mk]?j|k?wh?|c?m2|[hk]?pa|mb|kmh?|[km]ph|ms|knots?|kts?|hours|hrs|percent|pct)*"
 # Matched against a column's name without its case, punctuation and unit. The names of the
 # German weather service begin with "mo" for months, and end in "k" for days.
 _NAMES: dict[Role, str] = {
     "station": "(stations?|site|stn)(name|id|code)?|staid",
     "latitude": "(lat|latitude)(n|north)?",
     "longitude": "(lon|long|longitude)(e|east)?",
+    "elevation": "(elev|elevation|alt|altitude|orog|orography)(masl|asl|ft|feet|met(re|er)s)?",
     "date": "date|(valid)?time|datetime|timestamp|period|yearmonth|yyyymm(dd)?|messdatum(beginn)?",
     "year": "year|yr|yyyy",
     "month": "month(name)?|mon|mo|mm|seas",
@@ -26,6 +30,15 @@ _NAMES: dict[Role, str] = {
     "tmean": f"(mean|avg|average)?{_TEMPERATURE}(mean|avg|ave|average|med)?|tas|tg|tm|tmp|mott|tmk",
     "tmax": f"max(imum)?{_TEMPERATURE}|{_TEMPERATURE}max(imum)?|tasmax|tx|tmx|motx|txk",
     "tmin": f"min(imum)?{_TEMPERATURE}|{_TEMPERATURE}min(imum)?|tasmin|tn|tmn|motn|tnk",
+    "radiation": f"((solar|global|shortwave)?(radiation|rad)(sum)?|solar|srad|rsds|allskysfcswdwn)"
+    f"{_UNIT}",
+    "sunshine": f"(sun|sunshine|tsun|sund|ssd|sdk|mosd)(duration)?(min|minutes)?{_UNIT}",
+    "vapour_pressure": f"((actual)?vapou?r(pressure)?|vap|vp|ea){_UNIT}",
+    "dewpoint": f"(dew(point)?{_TEMPERATURE}?|tdew|td|t2mdew|d2m|tdps)(mean)?{_UNIT}",
+    "humidity_max": f"(({_HUMIDITY})max|max({_HUMIDITY})){_UNIT}",
+    "humidity_min": f"(({_HUMIDITY})min|min({_HUMIDITY})){_UNIT}",
+    "humidity": f"((mean|avg)?({_HUMIDITY})(mean|avg)?|upm){_UNIT}",
+    "wind": f"((mean|avg)?wind(speed)?(mean|avg)?|ws|wspd|u2|awnd|sfcwind|si10){_UNIT}",
 }
 WEATHER: tuple[Role, ...] = ("precipitation", "tmax", "tmin", "tmean")
 _FILLERS = {"total", "sum", "monthly", "daily", "month", *units.WORDS}
@@ -36,7 +49,7 @@ def find_column(table: Table, role: Role, reading: Reading) -> str | None:
     if role in reading.columns:
         return table.require(reading.columns[role], f"named as the {role}")
     taken = {table.find(name) for name in [*reading.columns.values(), *reading.predictors]}
-    found = [c for c in table.frame if c not in taken and re.fullmatch(_NAMES[role], _bare(c))]
+    found = [c for c in table.frame if c not in taken and is_named_as(c, role)]
     if [name.casefold() for name in sorted(found)] == ["prectotcorr", "prectotcorr_sum"]:
         return max(found)  # NASA POWER gives the same rain as a rate and as a total.
     if len(found) > 1 and role not in {"station", "date"}:
@@ -55,6 +68,10 @@ def require_column(table: Table, role: Role, reading: Reading, hint: str = "") -
             f"{how_to_name(role)} {hint}".strip()
         )
     return name
+
+
+def is_named_as(name: str, role: Role) -> bool:
+    return bool(re.fullmatch(_NAMES[role], _bare(name)))
 
 
 def how_to_name(role: Role) -> str:

@@ -28,7 +28,11 @@ _COORDINATES = {
     "latitude": rf"(?i)\blat(?:itude)?{_DEGREES}(?: ?°? ?([NS])\b)?",
     "longitude": rf"(?i)\blon(?:g|gitude)?{_DEGREES}(?: ?°? ?([EW])\b)?",
 }
-LIMITS = {"latitude": 90, "longitude": 360}
+_ELEVATION = (
+    r"(?i)(-?\d+(?:[.,]\d+)?) ?m(?:etres|eters)? ?a\.?m?\.?s\.?l"
+    r"|\b(?:elevation|altitude)(?:\b.*=)?[:\s]+(-?\d+(?:[.,]\d+)?) ?m(?:etres|eters)?\b"
+)
+LIMITS = {"latitude": 90, "longitude": 360, "elevation": 9000}
 
 
 def read_station_file(path: Path, spelling: Spelling) -> tuple[Table, str]:
@@ -66,7 +70,7 @@ def with_a_row_a_month(table: Table, reading: Reading, otherwise: str) -> Table:
     series = next((name for name in frame if re.fullmatch(_SERIES, name)), None)
     roles = (
         find_column(replace(table, frame=frame), role, reading)
-        for role in ("year", "station", "latitude", "longitude")
+        for role in ("year", "station", "latitude", "longitude", "elevation")
     )
     keys = list(filter(None, roles))
     frame = frame[[*keys, *filter(None, [series]), *months]]
@@ -95,20 +99,26 @@ def quantity_of(table: Table, name: str) -> str:
 
 def stated_coordinate(preamble: str, role: str) -> float | None:
     """A station that has moved lists each of its sites, the present one last."""
-    if not (found := re.findall(_COORDINATES[role], preamble)):
+    if role == "elevation":
+        found = [(before + after, "") for before, after in re.findall(_ELEVATION, preamble)]
+    else:
+        found = re.findall(_COORDINATES[role], preamble)
+    if not found:
         return None
-    degrees, side = found[-1]
-    value = float(degrees.replace(",", ".")) * (-1 if side.upper() in {"S", "W"} else 1)
+    number, side = found[-1]
+    value = float(number.replace(",", ".")) * (-1 if side.upper() in {"S", "W"} else 1)
     return value if abs(value) <= LIMITS[role] else None
 
 
 def _met_office(header: re.Match[str], text: str, path: Path, spelling: Spelling) -> Table:
     """The UK Met Office's historic station data. Estimated and provisional values are kept."""
-    # Sunshine comes last, and is the one column that some lines leave out.
-    names = [name for name in header[1].lower().split() if name != "sun"]
+    names = header[1].lower().split()
     lines = (re.sub(r"[*#$]", " ", line).split() for line in text[header.end() :].splitlines())
     # Any other line is a remark, such as "Site closed".
     rows = [cells for cells in lines if cells and cells[0][0].isdigit()]
+    if names[-1] == "sun":  # The one column that some lines leave out.
+        last = len(names) - 1
+        rows = [row if row[last:] and row[last][0].isdigit() else [*row[:last], ""] for row in rows]
     return _table(rows, names, text[: header.start()], path, spelling)
 
 

@@ -13,6 +13,7 @@ from mlp_research.errors import UserError
 
 from ..spec import Reading, setting
 from .columns import find_column, how_to_name
+from .records import ESTIMABLE
 
 _NAMES = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _EPOCH = 1970 * 12
@@ -24,7 +25,7 @@ _RESPELT = [
     (r"^(\d{4})[-/M](\d\d?)$", r"\1-\2-01"),
     (r"^(\d\d?)[-/.](\d{4})$", r"\2-\1-01"),
 ]
-_SUMMED = ["precipitation", "pet"]
+SUMMED = ["precipitation", "pet"]
 _SHARE_OF_DAYS = 0.8  # That a month's mean needs.
 # NOAA's means of three months. Each is known only in its last month, and counts for that.
 _SEASONS = {"NDJFMAMJJASOND"[i : i + 3]: i + 1 for i in range(12)}
@@ -55,9 +56,9 @@ def read_times(cells: Cells, reading: Reading) -> pd.DataFrame:
         find_column(table, role, reading) for role in ("date", "year", "month", "day")
     )
     # A date column may hold the days that year and month columns lack.
-    has_days = date and not day and "year" not in reading.columns and cells.kind(date) == "date"
+    is_dated = date and not day and "year" not in reading.columns and cells.kind(date) == "date"
     day_of_year = find_column(table, "day_of_year", reading)
-    if year and (month or day_of_year) and not has_days and "date" not in reading.columns:
+    if year and (month or day_of_year) and not is_dated and "date" not in reading.columns:
         years = _whole(cells, year, cells.numbers(year), 1000, 9999, "a year of four digits")
         if not month or (day_of_year and not day):
             return _by_day_of_year(cells, str(day_of_year), years)
@@ -95,6 +96,15 @@ def _by_day_of_year(cells: Cells, name: str, years: pd.Series) -> pd.DataFrame:
     return _times(dates)
 
 
+def has_days(times: pd.DataFrame) -> bool:
+    return times.groupby("month")["day"].nunique().median() > 1
+
+
+def days_to_spare(role: str, lengths: Array, reading: Reading) -> Array | int:
+    """How many days of a quantity may be missing from months of these lengths."""
+    return reading.missing_days if role in SUMMED else (1 - _SHARE_OF_DAYS) * lengths
+
+
 def by_month(
     values: pd.DataFrame,
     times: pd.DataFrame,
@@ -107,7 +117,7 @@ def by_month(
     `row` is a month's first in the table. The columns in `rates` are amounts a day.
     """
     months = times["month"]
-    is_daily = times.groupby("month")["day"].nunique().median() > 1
+    is_daily = has_days(times)
     keys = 32 * months + times["day"] if is_daily else months
     if (again := keys.duplicated()).any():
         row = again.idxmax()
@@ -120,19 +130,18 @@ def by_month(
     groups = values.groupby(months)
     monthly = groups.mean()
     lengths = pd.Series(n_days(monthly.index.to_numpy()), monthly.index)
-    summed, n_completed = values.columns.intersection(_SUMMED if is_daily else list(rates)), 0
+    summed, n_completed = values.columns.intersection(SUMMED if is_daily else list(rates)), 0
     monthly[summed] = monthly[summed].mul(lengths, axis=0)
     if is_daily:
         n_missing = groups.count().rsub(lengths, axis=0)
-        is_enough = n_missing.le((1 - _SHARE_OF_DAYS) * lengths, axis=0)
-        is_enough[summed] = n_missing[summed] <= reading.missing_days
+        is_enough = n_missing.apply(lambda n: n <= days_to_spare(n.name, lengths, reading))
         # The last month may not be over yet.
         if times["day"][months == months.max()].max() < lengths.iloc[-1]:
             is_enough.loc[months.max(), summed] = False
         monthly[summed] = monthly[summed].mask(n_missing[summed] == 0, groups.sum()[summed])
         monthly = monthly.where(is_enough)
         n_completed = int((is_enough[summed] & (n_missing[summed] > 0)).any(axis=1).sum())
-        if monthly.isna().all().any():
+        if monthly.drop(columns=list(ESTIMABLE), errors="ignore").isna().all().any():
             raise UserError(
                 f"{place} has several rows a month, but no month has a value for nearly every "
                 "day. Give one row a day or one row a month, write 0 for a dry day, or raise "

@@ -15,20 +15,29 @@ from mlp_research.data.table import Table
 from mlp_research.errors import UserError, suggest
 
 from ..spec import Reading, setting
-from . import formats
+from . import formats, units
 from .columns import find_column, how_to_name, without_roles
-from .months import by_month, read_times
-from .quantities import check_climate, check_hemisphere, read_weather
-from .records import PREDICTOR, Record
+from .grid_files import cell_records, find_grids, grid_files
+from .months import by_month, has_days, read_times
+from .quantities import check_climate, check_hemisphere, read_weather, sunshine_a_day, unplaced
+from .records import ESTIMABLE, PREDICTOR, Record, cell_name, station_name
 
 
 def read_records(
     sources: Sequence[Path | pd.DataFrame], reading: Reading, predictors: pd.DataFrame | None = None
 ) -> list[Record]:
-    """Each station of some tables. Without `predictors`, any that are wanted are their columns."""
-    records = [
+    """Each station of some tables, and each cell of any grids.
+
+    Without `predictors`, any that are wanted are their columns.
+    """
+    with grid_files(sources) as files:
+        grids = find_grids(files, reading, predictors is None) if files else []
+        records = [record for grid in grids for record in cell_records(grid)]
+    gridded = {file.source for file in files}
+    records += [
         replace(record, sources=[position])
         for position, source in enumerate(sources)
+        if position not in gridded
         for record in _read(source, reading, len(sources) > 1, predictors is None)
     ]
     if reading.index == "spei":
@@ -58,28 +67,35 @@ def _read(
     if has_predictors and "precipitation" in values:
         values = values.join(_predictor_columns(cells, reading))
     latitudes, longitudes = _latitudes(cells, reading), _longitudes(cells, reading)
+    elevations = _elevations(cells, reading) if "wind" in values else None
     stations = _cells_of_grid(cells, reading, times, latitudes)
     if stations is None:
         stations = _stations(cells, reading, name)
     else:  # Cells at sea have no values.
-        values = values[weather.values.notna().groupby(stations).transform("any").all(axis=1)]
+        needed = weather.values.drop(columns=list(ESTIMABLE), errors="ignore")
+        values = values[needed.notna().groupby(stations).transform("any").all(axis=1)]
     groups = values.groupby(stations, sort=False)
     for station, rows in groups if len(values.columns) else []:
         place = f"{table.origin}, station {station}" if len(groups) > 1 else table.origin
         months, n_completed = by_month(rows, times.loc[rows.index], place, reading, weather.rates)
+        if "sunshine" in months and not has_days(times.loc[rows.index]):
+            hours = months["sunshine"].to_numpy()
+            months["sunshine"] = sunshine_a_day(hours, months.index.to_numpy())
         check_climate(months, place, reading, weather.is_unit_known)
         completed = (
             f"{station}: {n_completed} months lack up to {reading.missing_days} days, which count "
             f"as their month's mean. {setting('missing_days')} sets that limit."
         )
         yield Record(
-            # A slash parts a task's name, and a spreadsheet would run one that starts with a sign.
-            station.replace("/", "-").lstrip("=+-@") or "station",
+            station_name(station),
             place,
             _coordinate(latitudes[rows.index], table, "latitude"),
             months,
             notes=[*cells.notes(), completed] if n_completed else cells.notes(),
             longitude=_coordinate(longitudes[rows.index], table, "longitude"),
+            elevation=None
+            if elevations is None
+            else _coordinate(elevations[rows.index], table, "elevation"),
         )
 
 
@@ -115,6 +131,7 @@ def _paired(records: list[Record]) -> list[Record]:
             [*rain.sources, *other.sources],
             [*rain.notes, *other.notes],
             other.longitude if rain.longitude is None else rain.longitude,
+            other.elevation,
         )
     if others and not rains:
         raise UserError(
@@ -124,26 +141,35 @@ def _paired(records: list[Record]) -> list[Record]:
 
 
 def with_latitudes(records: Sequence[Record], reading: Reading) -> list[Record]:
-    """A single given latitude is a lone station's, or else that of those without their own."""
+    """With the latitudes and elevations that the user gave. Refuses any that PET would lack."""
     names = [record.station for record in records]
     if twice := [name for name, count in Counter(names).items() if count > 1]:
         raise UserError(f"two files hold a station called {twice[0]!r}. Rename or remove one.")
-    given = reading.latitude
-    if not isinstance(given, dict):
-        takers = [r for r in records if r.latitude is None or len(records) == 1]
-        given = {} if given is None else {record.station: given for record in takers}
-    for name in given.keys() - names:
-        raise UserError(f"data.latitude names no station {name!r}. {suggest(name, names)}")
-    placed = [replace(r, latitude=given.get(r.station, r.latitude)) for r in records]
+    latitudes = _placed({r.station: r.latitude for r in records}, reading.latitude, "latitude")
+    elevations = _placed({r.station: r.elevation for r in records}, reading.elevation, "elevation")
+    placed = [
+        replace(r, latitude=latitudes[r.station], elevation=elevations[r.station]) for r in records
+    ]
     for record in placed:
         if record.needs_latitude and record.latitude is None:
-            raise UserError(
-                f"{record.place} gives no latitude, which PET needs. Give it in degrees north "
-                f"with {setting('latitude')}, or in a latitude column."
-            )
+            raise unplaced(record.place, "latitude")
+        if record.needs_elevation and record.elevation is None:
+            raise unplaced(record.place, "elevation")
         if record.latitude is not None:
             check_hemisphere(record.values, record.latitude, record.place)
     return placed
+
+
+def _placed(
+    own: dict[str, float | None], given: float | dict[str, float] | None, key: str
+) -> dict[str, float | None]:
+    """A single given value is a lone station's, or else that of those without their own."""
+    if not isinstance(given, dict):
+        takers = [name for name, value in own.items() if value is None or len(own) == 1]
+        given = {} if given is None else dict.fromkeys(takers, given)
+    for name in given.keys() - own.keys():
+        raise UserError(f"data.{key} names no station {name!r}. {suggest(name, own)}")
+    return {**own, **given}
 
 
 def _open(source: Path | pd.DataFrame, reading: Reading) -> tuple[Cells, str]:
@@ -176,7 +202,7 @@ def _cells_of_grid(
     if not name or find_column(cells.table, "station", reading) or not times.duplicated().any():
         return None
     codes, places = pd.MultiIndex.from_arrays([latitudes, cells.numbers(name)]).factorize()
-    names = [f"{abs(y):g}{'NS'[int(y < 0)]} {abs(x):g}{'EW'[int(x < 0)]}" for y, x in places]
+    names = [cell_name(*place) for place in places]
     return pd.Series(names).iloc[codes].reset_index(drop=True)
 
 
@@ -202,6 +228,18 @@ def _longitudes(cells: Cells, reading: Reading) -> pd.Series:
         return pd.Series(float("nan"), index=cells.table.frame.index)
     longitudes = cells.measurements(name)
     return longitudes.where(longitudes.abs() <= formats.LIMITS["longitude"])
+
+
+def _elevations(cells: Cells, reading: Reading) -> pd.Series:
+    name = find_column(cells.table, "elevation", reading)
+    if name is None:
+        return pd.Series(float("nan"), index=cells.table.frame.index)
+    is_in_feet = {"ft", "feet"} & {*units.words(f"{name} {cells.table.units.get(name, '')}")}
+    # Not `measurements`, since a station may well stand at 999 m.
+    metres = cells.numbers(name) * (0.3048 if is_in_feet else 1)
+    complaint = "is out of range: an elevation is in metres, from -500 to 9000. Correct it."
+    cells.table.refuse(name, (metres < -500) | (metres > 9000), complaint)
+    return metres
 
 
 def _latitudes(cells: Cells, reading: Reading) -> pd.Series:

@@ -1,5 +1,6 @@
 """The units of weather, as columns' names and files' headers give them."""
 
+import math
 import re
 import unicodedata
 
@@ -13,6 +14,31 @@ TO_MM = {
 }
 TO_CELSIUS = {"C": (0.0, 1.0), "0.1C": (0.0, 0.1), "F": (32.0, 5 / 9), "K": (273.15, 1.0)}
 IN_A_DAY = {"day": 1, "h": 24, "s": 86_400}
+# For Penman-Monteith's inputs: each unit's pattern and size. A record's own unit comes first.
+OTHERS = {
+    "radiation": {
+        "MJ/m² a day": ("mj.*", 1.0),
+        "kWh/m² a day": ("kw ?h.*", 3.6),
+        "kJ/m² a day": ("kj.*", 1e-3),
+        "J/cm² a day": ("j ?cm ?2", 1e-2),
+        "J/m² a day": ("j ?m ?2", 1e-6),
+        "W/m²": ("w ?m ?2", 0.0864),
+    },
+    "sunshine": {
+        "hours": ("h|hrs?|hours?", 1.0),
+        "minutes": ("min|minutes", 1 / 60),
+        "seconds": ("s|sec|seconds", 1 / 3600),
+    },
+    "vapour_pressure": {"kPa": ("kpa", 1.0), "hPa": ("hpa|mb|mbar", 0.1), "Pa": ("pa", 1e-3)},
+    "humidity": {"%": ("percent|pct", 1.0), "fractions": ("fraction|^1$", 100.0)},
+    "wind": {
+        "m/s": ("m ?(per )?s|mps", 1.0),
+        "km/h": ("km ?(per )?(h|hr|hour)|kph", 1 / 3.6),
+        "km/day": ("km ?(per )?(d|day)", 1 / 86.4),
+        "knots": ("knots?|kts?|kn", 1852 / 3600),
+        "mph": ("mph", 0.44704),
+    },
+}
 
 _DEPTHS = {"mm": "mm", "cm": "cm", "m": "m", "in": "in", "inch": "in", "inches": "in"}
 _TEMPERATURES = {
@@ -74,6 +100,28 @@ def stated_temperature(table: Table, name: str) -> str | None:
         if unit := next(filter(None, map(_TEMPERATURES.get, reversed(said))), None):
             return "0.1C" if unit == "C" and "tenths" in said else unit
     return None
+
+
+def stated_other(table: Table, name: str, quantity: str) -> tuple[str, float] | None:
+    """A unit of `OTHERS[quantity]` and its size."""
+    for said in _statements(table, name):
+        for unit, (pattern, size) in OTHERS[quantity].items():
+            if re.search(rf"\b({pattern})\b", " ".join(said)):
+                return (f"0.1 {unit}", size / 10) if "tenths" in said else (unit, size)
+    return None
+
+
+def stated_height(name: str) -> float | None:
+    """The anemometer's, in metres, from a name such as wind_10m. CF's and ERA5's are at 10 m."""
+    if name.casefold() in {"sfcwind", "si10"}:
+        return 10.0
+    found = re.search(r"(?i)(?<![\d.,])([1-9]\d?) ?m(?![a-z/]| s)|^u_?(2)(?!\d)", name)
+    return float(found[1] or found[2]) if found else None
+
+
+def to_two_metres(height: float) -> float:
+    """What turns a wind speed at `height` into that at 2 m: FAO 56, equation 47."""
+    return 1.0 if height == 2 else 4.87 / math.log(67.8 * height - 5.42)
 
 
 def _statements(table: Table, name: str) -> list[list[str]]:
