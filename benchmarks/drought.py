@@ -1,14 +1,21 @@
-"""The drought study on seventeen stations, and the index against climate-indices.
+"""Drought studies by station and pooled, and the index against climate-indices.
 
     python benchmarks/drought.py study
+    python benchmarks/drought.py pool [STATES ...]
+    python benchmarks/drought.py speed
     python benchmarks/drought.py index
 
 The study is the default one, at lead 1 and tested from 1991. Seven stations are real. Ten are
 shuffled copies of five of them, which fill the count and show what is left of the skill:
 `years` moves whole years, and `months` moves each calendar month's years on their own.
-Both need the data sets `metoffice` and `stations`.
+`study` and `index` need the data sets `metoffice` and `stations`.
+
+`pool` sets pooled models beside those for each division, for SPEI-3 at lead 3 with Niño 3.4,
+tested from 1995. A region is some states' numbers: `02,41` is Arizona and Texas. `speed` times a
+pool of all 184 divisions at four scales and three leads. Both need the data set `us-divisions`.
 """
 
+import os
 import shutil
 import sys
 from pathlib import Path
@@ -16,7 +23,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import tomli_w
-from harness import HERE, OURS, OUT, show, timed
+from harness import HERE, OURS, OUT, Timing, show, timed
 
 from mlp_research.data.sources import locate
 from mlp_research.domains.drought.reading.records import Record
@@ -29,6 +36,16 @@ SOURCES = [
 ]
 LATITUDES = {"nclimdiv_0205": 33.0, "nclimdiv_1401": 39.5, "wichita": 37.6475}
 SHUFFLED = ["oxford", "heathrow", "sheffield", "nclimdiv_0205", "nclimdiv_1401"]
+REGIONS = ["02,41", "04,26,42", "16,22,34,38", "10,24,32,48", "12,20,36"]
+DIVISIONS = {
+    "kind": "drought",
+    "source": "us-divisions/divisions.csv.gz",
+    "pet": "pet_in",
+    "predictors": ["nino34"],
+    "predictor_source": "us-divisions/nino.csv",
+}
+FROM_1995 = {"method": "time", "test_from": "1995-01"}
+POOLED_MODELS = {"mlp": {}, "linear": {}, "trend_window": {}, "known_window": {}}
 PEER = """
 import sys
 import pandas as pd
@@ -77,8 +94,7 @@ def study(folder: Path) -> None:
         "data": {"kind": "drought", "source": [*SOURCES, "shuffled.csv"], "latitude": LATITUDES},
         "split": {"method": "time", "test_from": "1991-01"},
     }
-    (folder / "seventeen.toml").write_text(tomli_w.dumps(table))
-    timing = timed([[*OURS, "run", "seventeen.toml", "--out", "run"]], folder)
+    timing = run_study(table, folder, "run")
     print(f"{timing.seconds:.0f} s, {max(timing.gibibytes):.1f} GiB")
     summarise(folder / "run" / "tables")
 
@@ -97,6 +113,48 @@ def summarise(tables: Path) -> None:
     show("drought_tasks", tasks.to_dict("records"))
     means = scores.groupby(["weather", "index", "model"], sort=False)[figures].mean()
     show("drought_means", means.reset_index().to_dict("records"))
+
+
+def run_study(table: dict, folder: Path, name: str) -> Timing:
+    (folder / f"{name}.toml").write_text(tomli_w.dumps(table))
+    return timed([[*OURS, "run", f"{name}.toml", "--out", name]], folder)
+
+
+def pool(folder: Path, *regions: str) -> None:
+    """Mean skill over each region's divisions, and the pooled network's test over the region."""
+    divisions, rows = pd.read_csv(locate(DIVISIONS["source"], HERE).path), []
+    for states in regions or REGIONS:
+        name = states.replace(",", "-")
+        chosen = divisions[divisions["station"].str[1:3].isin(states.split(","))]
+        chosen.to_csv(folder / f"{name}.csv", index=False)
+        data = DIVISIONS | {"source": f"{name}.csv", "scales": [3], "leads": [3]}
+        row = {"states": states, "divisions": chosen["station"].nunique()}
+        for form in ("each", "pooled"):
+            table = {"data": data | {"pool": form == "pooled"}, "split": FROM_1995, "final": []}
+            run_study(table | {"models": POOLED_MODELS}, folder, f"{name}-{form}")
+            tables = folder / f"{name}-{form}" / "tables"
+            scores = pd.read_csv(tables / "scores.csv", index_col="model")
+            row |= {f"{form} {model}": 100 * scores["skill"][model] for model in ("linear", "mlp")}
+        without = pd.read_csv(tables / "predictors.csv", index_col="model")["skill_without"]
+        tests = pd.read_csv(tables / "region.csv").query("model == 'mlp'").set_index("against")
+        row |= {
+            "gain on each linear": row["pooled mlp"] - row["each linear"],
+            "mlp without nino34": 100 * without["mlp"],
+            "trend_window": 100 * scores["skill"]["trend_window"],
+            "p known_window": tests["p"]["known_window"],
+            "p pooled linear": tests["p"]["linear"],
+            "coverage": 100 * scores["coverage"]["mlp"],
+        }
+        rows.append(row)
+    show("drought_pool", rows)
+
+
+def speed(folder: Path) -> None:
+    data = DIVISIONS | {"scales": [1, 3, 6, 12], "leads": [1, 2, 3], "pool": True}
+    timing = run_study({"data": data, "split": FROM_1995, "models": POOLED_MODELS}, folder, "run")
+    cpu = os.times().children_user + os.times().children_system
+    print(f"{timing.seconds:.0f} s, {cpu:.0f} CPU s, {max(timing.gibibytes):.1f} GiB")
+    print((folder / "run" / "tables" / "region.md").read_text(encoding="utf-8"))
 
 
 def index(folder: Path) -> None:
@@ -121,8 +179,8 @@ def index(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    part = {"study": study, "index": index}[sys.argv[1]]
+    part = {"study": study, "pool": pool, "speed": speed, "index": index}[sys.argv[1]]
     out = OUT / f"drought_{sys.argv[1]}"
     shutil.rmtree(out, ignore_errors=True)
     out.mkdir(parents=True)
-    part(out)
+    part(out, *sys.argv[2:])

@@ -81,13 +81,13 @@ def _task_details(scored: Sequence[Evaluation]) -> Iterator[tuple[Place, Details
         tests = [e.fold.test for e in entries if e.fold and e.model is entries[0].model]
         rows = np.unique(np.concatenate(tests))
         info, place = task.problem.info, dict.fromkeys(PLACE) | {"task": name}
-        yield place, tables
         units = task.splitter.independent_units(rows)
         if len(np.unique(units)) < len(rows):
-            table = pd.DataFrame({"row": info.source_rows[rows], "unit": units})
+            tables["units"] = pd.DataFrame({"row": info.source_rows[rows], "unit": units})
             if task.parts:
-                table[PART] = info.part_of_row[rows]
-            yield _place_of(table, place, task), {"units": table}
+                tables["units"][PART] = info.part_of_row[rows]
+        for title, table in tables.items():
+            yield _place_of(table, place, task), {title: table}
 
 
 def _place_of(table: pd.DataFrame, place: Place, task: Task) -> Place:

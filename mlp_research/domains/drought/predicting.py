@@ -1,10 +1,10 @@
 """Forecasts for the coming months from final models and an updated station file."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,8 +13,6 @@ from mlp_research.analysis.metrics import Predictions
 from mlp_research.data.shift import WARNING, Profile
 from mlp_research.errors import UserError
 from mlp_research.forecasting.intervals import ERROR_SCALE, HeldOutErrors
-from mlp_research.store.final import FinalModel
-from mlp_research.store.integrity import reading
 from mlp_research.study.paths import relocated
 from mlp_research.wording import first_few
 
@@ -22,38 +20,21 @@ from .index import CLIP
 from .reading.months import as_dates, as_text
 from .reading.records import PREDICTOR, Record
 from .reading.stations import read_predictors, read_records
-from .training_record import TrainingRecord
+from .training_record import DroughtModel, StationModel, station_models
 from .uncertainty import error_scale, window_intervals
 
-DroughtModel = FinalModel[TrainingRecord]
 # Revisions leave a station's own rainfall far more alike than a neighbour's is.
 _SAME_STATION = 0.95
 _LEAST_OVERLAP = 24
 _REVISION = 0.25  # No correction of a record moves a quantity's mean size by this share.
 
 
-class _StationModel(NamedTuple):
-    """A model of one station's task, with the record that it was trained on."""
-
-    task: str
-    model: DroughtModel
-    record: Record
-
-
-def _station_models(models: Iterable[DroughtModel]) -> Iterator[_StationModel]:
-    for model in models:
-        with reading(model.folder / "model.json"):
-            records, parts = model.problem.records, model.parts or {model.task: 0}
-            found = [_StationModel(task, model, records[i]) for task, i in parts.items()]
-        yield from found
-
-
 def outlook(models: Sequence[DroughtModel], source: Path | pd.DataFrame) -> Iterator[pd.DataFrame]:
     """A row for each task of each station in `source`, issued in its last complete month."""
     rows, strangers = [], []
     for spec, group in itertools.groupby(models, lambda model: model.problem.spec):
-        by_station: dict[str, list[_StationModel]] = {}
-        for one in _station_models(group):
+        by_station: dict[str, list[StationModel]] = {}
+        for one in station_models(group):
             by_station.setdefault(one.record.station, []).append(one)
         shared = spec.predictor_source
         near = [source.parent, Path()] if isinstance(source, Path) else [Path()]
@@ -67,7 +48,7 @@ def outlook(models: Sequence[DroughtModel], source: Path | pd.DataFrame) -> Iter
             record, warning = _continued(old, new), {WARNING: _unlike(old, new)}
             rows += [_forecast(one, record) | warning for one in by_station[old.station]]
     if not rows:
-        names = dict.fromkeys(one.record.station for one in _station_models(models))
+        names = dict.fromkeys(one.record.station for one in station_models(models))
         raise UserError(
             f"{strangers[0]} is none of the stations that were studied ({first_few(names, 20)}), "
             "going by its precipitation in the months that they share, or by its name if those "
@@ -134,7 +115,7 @@ def _continued(old: Record, new: Record) -> Record:
     return replace(old, place=new.place, values=values.reindex(months))
 
 
-def _forecast(of: _StationModel, record: Record) -> dict[str, Any]:
+def _forecast(of: StationModel, record: Record) -> dict[str, Any]:
     model = of.model
     spec, maker = model.problem.spec, model.problem.feature_maker(of.record)
     scale, lead, issued = maker.index.scale, maker.lead, record.months[-1]

@@ -18,6 +18,8 @@ from mlp_research.forecasting.origins import first_tested_step, rolling_origins
 from mlp_research.models.base import Fitted, prepared
 from mlp_research.models.model import Configuration
 from mlp_research.protocol.evaluation import RowEvaluator
+from mlp_research.protocol.outcome import Details
+from mlp_research.protocol.parts import PART
 from mlp_research.protocol.problem import Problem, ProblemInfo
 from mlp_research.study.schema import SplitSpec
 from mlp_research.wording import counted, first_few
@@ -195,6 +197,15 @@ class DroughtProblem(Problem):
     def ablated(self, model: Configuration) -> Sequence[str]:
         has_inputs = isinstance(model.form, WindowCorrection)
         return [PREDICTOR + name for name in self._spec.predictors] if has_inputs else []
+
+    def tables(self) -> Details:
+        """`sites`, for the report's maps."""
+        records = [station.record for station in self._stations]
+        places = [(record.latitude, record.longitude) for record in records]
+        sites = pd.DataFrame(places, columns=["latitude", "longitude"], dtype=float).dropna()
+        if sites.empty:
+            return {}
+        return {"sites": sites.assign(**{PART: sites.index}) if self._spec.pool else sites}
 
     def describe(self) -> TrainingRecord:
         records = tuple(station.record for station in self._stations)

@@ -4,9 +4,12 @@ import base64
 import functools
 import json
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
+from mlp_research.store.final import FinalModel
+from mlp_research.store.integrity import reading
 from mlp_research.typed_json import from_plain, to_json
 
 from .features import FeatureMaker
@@ -31,6 +34,27 @@ class TrainingRecord:
     def feature_maker(self, record: Record) -> FeatureMaker:
         """For one of `records`."""
         return FeatureMaker.fit(record, self.spec, self.scale, self.lead, self.last_month)
+
+
+DroughtModel = FinalModel[TrainingRecord]
+
+
+class StationModel(NamedTuple):
+    """The model of one station's task, with that station's record as it was trained on."""
+
+    task: str
+    model: DroughtModel
+    record: Record
+
+
+def station_models(models: Iterable[DroughtModel]) -> list[StationModel]:
+    """A pooled model stands once for each of its stations."""
+    found = []
+    for model in models:
+        with reading(model.folder / "model.json"):
+            records, parts = model.problem.records, model.parts or {model.task: 0}
+            found += [StationModel(task, model, records[i]) for task, i in parts.items()]
+    return found
 
 
 @functools.lru_cache(maxsize=1)

@@ -8,27 +8,41 @@ from mlp_research.reporting.conclusion import over_tasks
 from mlp_research.reporting.report import Report
 from mlp_research.wording import counted, listed
 
-from .stored import REFERENCE, DroughtResults
+from .predictors import predictor_names, predictor_tests
+from .region import region_tests
+from .stored import REFERENCE, stored_results
 from .tables import by_case, interval_name
 
 
 def conclusion(report: Report) -> Iterator[str]:
-    stored = DroughtResults(report.results)
+    stored = report.once(stored_results)
     if not stored.contenders:
         yield "The known window is the only model, so there is nothing to compare."
         return
-    model, tests = stored.contenders[0], by_case(stored, report.tests)
-    scores = stored.scores[stored.scores["model"] == model]
-    yield " ".join(_skill(model, scores, tests[tests["against"] == REFERENCE]))
+    model, tests, region = stored.subject, by_case(stored, report.tests), report.once(region_tests)
+    scores, region = (rows[rows["model"] == model] for rows in (stored.scores, region))
+    of_window = region[region["against"] == REFERENCE]
+    has_skill = bool((of_window["verdict"] == "better").any())
+    yield " ".join(_skill(model, scores, tests[tests["against"] == REFERENCE], has_skill))
+    if len(region):
+        yield " ".join(_over_the_region(model, region, report.manifest.networks))
+    if scores["lead"].nunique() > 1:
+        for lead, rows in scores.groupby("lead"):
+            yield _one_lead(lead, rows, of_window[of_window["lead"] == lead])
     if model in report.manifest.networks:
-        yield over_tasks(report.manifest, model, tests[tests["model"] == model])
+        text = over_tasks(report.manifest, model, tests[tests["model"] == model])
+        yield f"Station by station: {text[0].lower()}{text[1:]}" if len(region) else text
+    if len(worth := report.once(predictor_tests)):
+        yield _predictors(predictor_names(stored), worth, model)
     yield (
         f"The {interval_name(stored)} intervals of {model} hold {scores['coverage'].mean():.1%} "
         f"of outcomes{_range(scores['coverage'], 'coverage')}."
     )
 
 
-def _skill(model: str, scores: pd.DataFrame, tests: pd.DataFrame) -> Iterator[str]:
+def _skill(
+    model: str, scores: pd.DataFrame, tests: pd.DataFrame, has_regional_skill: bool
+) -> Iterator[str]:
     """`tests` are every model's against the known window."""
     of_model, skill = tests[tests["model"] == model], scores["skill"]
     yield (
@@ -42,7 +56,7 @@ def _skill(model: str, scores: pd.DataFrame, tests: pd.DataFrame) -> Iterator[st
         leads = f" ({listed([f'{count} at lead {lead}' for lead, count in by_lead.items()])})"
     n_worse = of_model["worse"].sum()
     yield f"It is significantly better in {by_lead.sum()}{leads} and worse in {n_worse}."
-    if of_model["better"].any():
+    if of_model["better"].any() or has_regional_skill:
         return
     if len(wins := tests[tests["better"]]):
         yield (
@@ -52,6 +66,64 @@ def _skill(model: str, scores: pd.DataFrame, tests: pd.DataFrame) -> Iterator[st
         )
     else:
         yield "So no skill is shown."
+
+
+def _over_the_region(model: str, tests: pd.DataFrame, networks: list[str]) -> Iterator[str]:
+    """`tests` are those of `model`."""
+    of_window = tests[tests["against"] == REFERENCE]
+    yield (
+        f"Over the region, allowing for its {of_window['stations'].max():,} stations moving "
+        f"together, {model} is {_verdicts(of_window, 'the known window')}."
+    )
+    baselines = tests[~tests["against"].isin([REFERENCE, *networks])]
+    if baselines.empty:
+        return
+    gains = baselines.groupby("against")["relative_gain"].mean()
+    best, gain = gains.idxmin(), gains.min()
+    yield (
+        f"Its RMSE is {abs(gain):.1%} {'below' if gain >= 0 else 'above'} that of the best other "
+        f"baseline, {best}, and it is {_verdicts(baselines[baselines['against'] == best], best)}."
+    )
+    winners = baselines.loc[baselines["verdict"] == "worse", "against"].unique()
+    if others := [name for name in winners if name != best]:
+        yield f"At some scale or lead it is significantly worse than {listed(others)}."
+
+
+def _verdicts(tests: pd.DataFrame, rival: str) -> str:
+    """Follows "it is". `tests` has a row for each case."""
+    n_better, n_worse = ((tests["verdict"] == name).sum() for name in ("better", "worse"))
+    if not n_better and not n_worse:
+        return f"not significantly different from {rival}"
+    if len(tests) == 1:
+        return f"significantly {tests['verdict'].iloc[0]} than {rival}"
+    return (
+        f"significantly better than {rival} in {n_better} of {len(tests)} pairs of scale and "
+        f"lead, and worse in {n_worse}"
+    )
+
+
+def _one_lead(lead: int, scores: pd.DataFrame, region: pd.DataFrame) -> str:
+    """`region` has that lead's tests against the known window, if there are several stations."""
+    text = f"Lead {lead}: the mean skill is {scores['skill'].mean():z.1%}"
+    if region.empty:
+        return f"{text}."
+    found = [
+        f"significantly {verdict} than the known window for {listed(names)}"
+        for verdict in ("better", "worse")
+        if (names := list(region.loc[region["verdict"] == verdict, "index"]))
+    ]
+    return f"{text}, which over the region is {'; '.join(found) or 'not significant'}."
+
+
+def _predictors(names: str, tests: pd.DataFrame, subject: str) -> str:
+    """About the subject, or about the first learner if the subject has no use for predictors."""
+    model = subject if subject in set(tests["model"]) else tests["model"].iloc[0]
+    rows = tests[tests["model"] == model]
+    return (
+        f"With {names}, the mean skill of {model} is {rows['skill_with'].mean():z.1%}, and "
+        f"without, {rows['skill_without'].mean():z.1%}. It is "
+        f"{_verdicts(rows, 'the fit without')}."
+    )
 
 
 def _range(shares: pd.Series, what: str) -> str:

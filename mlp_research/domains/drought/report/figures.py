@@ -4,90 +4,69 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import matplotlib.figure
-import numpy as np
+import pandas as pd
 
 from mlp_research.reporting.exhibits import PAGE_WIDTH, Figure
-from mlp_research.reporting.figures import (
-    colours,
-    only_first,
-    panels,
-    training_figures,
-)
+from mlp_research.reporting.figures import colours, only_first, training_figures
 from mlp_research.reporting.regression_figures import regression_figures
 from mlp_research.reporting.report import Report
+from mlp_research.wording import counted, shortened
 
 from ..index import CLIP
 from .events import drought_events
 from .stored import DroughtResults
-from .tables import calibration_words, interval_name
+from .tables import calibration_words, interval_name, reference_period
 
 _MAX_STRIPS = 8
+_MAX_FORECASTS = 6
 _MONTHS_SHOWN = 120
 _SHADES = {"moderate": "#F3D08A", "severe": "#E69F00", "extreme": "#A63603"}
 _LIMITS = (-CLIP - 0.2, CLIP + 0.2)
-_LOWEST_SKILL = -40
-
-
-def skill_figure(stored: DroughtResults) -> Figure:
-    colour, leads = colours(stored.results.manifest), sorted(set(stored.tasks["lead"]))[:12]
-    names = list(dict.fromkeys(stored.tasks["index"]))
-    drawing, axes = panels(len(leads), 2.9)
-    drawing.set_figwidth(PAGE_WIDTH)
-    scores = stored.scores.assign(skill=100 * stored.scores["skill"])
-    top = max(5.0, scores["skill"].max() + 2)
-    offsets = np.linspace(-0.36, 0.36, len(stored.contenders) + 2)[1:-1]
-    for ax, lead in zip(axes, leads, strict=True):
-        ax.axhline(0, color="0.3", linewidth=0.8)
-        for offset, model in zip(offsets, stored.contenders, strict=True):
-            rows = scores[(scores["lead"] == lead) & (scores["model"] == model)]
-            by_index = rows.groupby("index")["skill"].agg(["mean", "min", "max"]).reindex(names)
-            places, shade = np.arange(len(names)) + offset, colour[model]
-            ax.vlines(places, by_index["min"], by_index["max"], shade, linewidth=1)
-            ax.plot(places, by_index["mean"], "o", ms=4, color=shade, label=model)
-            is_below = by_index["mean"] < _LOWEST_SKILL
-            ax.plot(places[is_below], [_LOWEST_SKILL + 1] * is_below.sum(), "v", ms=4, color=shade)
-        ax.set_xticks(range(len(names)), names, rotation=30 if len(names) > 4 else 0)
-        ax.set(ylim=(_LOWEST_SKILL, top), title=f"Lead {lead}")
-        ax.grid(axis="y", alpha=0.3)
-    if any(task.is_development for task in stored.results.manifest.tasks):
-        drawing.suptitle("With development data", size=8)
-    axes[0].set_ylabel("RMSE below the known window's (%)")
-    drawing.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=4)
-    caption = (
-        "The mean over stations, with a line from the worst to the best. Above 0 is better than "
-        f"the known window. A triangle stands for a mean below {_LOWEST_SKILL}%."
-    )
-    return Figure("skill", "Skill by scale and lead", caption, drawing)
 
 
 def forecast_figure(stored: DroughtResults) -> Figure:
-    model, first = stored.models[0], stored.tasks.iloc[0]
-    tasks = stored.first_tasks[:_MAX_STRIPS]
+    model, tasks = stored.subject, _first_tasks(stored)
     colour = colours(stored.results.manifest)[model]
-    drawing = matplotlib.figure.Figure((PAGE_WIDTH, 0.4 + 1.5 * len(tasks)), layout="constrained")
-    grid = drawing.subplots(len(tasks), 2, squeeze=False, sharey=True, width_ratios=[4, 1])
-    forecasts = stored.forecasts[stored.forecasts["model"] == model]
-    for (strip, square), task in zip(grid, tasks["task"], strict=True):
-        rows = forecasts[forecasts["task"] == task]
+    drawing = matplotlib.figure.Figure((PAGE_WIDTH, 0.6 + 1.3 * len(tasks)), layout="constrained")
+    grid = drawing.subplots(len(tasks), 2, squeeze=False, sharey=True, width_ratios=[4.5, 1])
+    forecasts, scores = stored.forecasts, stored.scores.set_index(["task", "model"])
+    forecasts = forecasts[forecasts["task"].isin(tasks["task"]) & (forecasts["model"] == model)]
+    for (strip, square), task in zip(grid, tasks.itertuples(), strict=True):
+        rows = forecasts[forecasts["task"] == task.task]
         late = rows.set_index("date").asfreq("MS").tail(_MONTHS_SHOWN)
         band = f"{interval_name(stored)} interval"
         strip.fill_between(
             late.index, late["low"], late["high"], color=colour, alpha=0.2, lw=0, label=band
         )
         strip.plot(late.index, late["observed"], color="black", linewidth=0.9, label="Observed")
-        strip.plot(late.index, late["predicted"], color=colour, linewidth=1.1, label=model)
-        strip.set(ylabel=rows["index"].iloc[0], ylim=_LIMITS)
+        strip.plot(
+            late.index, late["predicted"], color=colour, lw=1.1, label=f"Forecast by {model}"
+        )
+        strip.set(ylabel=task.target, ylim=_LIMITS, xmargin=0.01)
+        ahead = f"lead {task.lead} ({counted(task.lead, 'month')} ahead)"
+        strip.set_title(f"{shortened(task.station, 40)}: {task.index}, {ahead}", loc="left")
         square.plot(_LIMITS, _LIMITS, color="0.5", linewidth=0.8)
         square.plot(rows["predicted"], rows["observed"], ".", ms=3, mew=0, color=colour, alpha=0.5)
-        square.set(xlim=_LIMITS, ylabel="Observed")
+        skill = scores.loc[(task.task, model), "skill"]
+        square.set(xlim=_LIMITS, ylabel="Observed", title=f"Skill {skill:z.1%}")
     grid[-1, 1].set_xlabel("Forecast")
-    drawing.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=3)
+    drawing.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
     caption = (
-        f"{first['station']} at lead {first['lead']}: the last {_MONTHS_SHOWN // 12} years of the "
-        "test period, and all its months on the right. Each forecast stands at the month that it "
-        "is for. The index is calibrated on the training period."
+        f"{tasks['station'].iloc[0]}, the study's first station: up to the last "
+        f"{_MONTHS_SHOWN // 12} years of the test period, and all its months on the right. Each "
+        "forecast stands at the month that it is for. The index is calibrated on "
+        f"{reference_period(stored, 'the training period')}."
     )
-    return Figure("forecast_observed", "Forecast against observed", caption, drawing)
+    return Figure("forecast_observed", "Forecast against observed", caption, drawing, True)
+
+
+def _first_tasks(stored: DroughtResults) -> pd.DataFrame:
+    """The first station's. If they are many, those at the shortest and the longest lead."""
+    tasks = stored.tasks[stored.tasks["station"] == stored.tasks["station"].iloc[0]]
+    if len(tasks) > _MAX_FORECASTS:
+        tasks = tasks[tasks["lead"].isin(tasks["lead"].agg(["min", "max"]))]
+    # Of too many scales, the shortest goes first: its forecast is all but a flat line.
+    return tasks.tail(_MAX_FORECASTS)
 
 
 def index_figure(stored: DroughtResults) -> Figure:
@@ -118,10 +97,12 @@ def index_figure(stored: DroughtResults) -> Figure:
 
 
 def usual_figures(report: Report, stored: DroughtResults) -> Iterator[Figure]:
-    """For the first station and lead."""
-    results, names = stored.results, set(stored.first_tasks["task"])
-    few = results.of_tasks(task for task in results.manifest.tasks if task.name in names)
-    figures = regression_figures(replace(report, results=few))
+    """For the tasks of the forecast figure, and for the models that they have."""
+    results, names = stored.results, set(_first_tasks(stored)["task"])
+    tasks = [task for task in results.manifest.tasks if task.name in names]
+    figures = regression_figures(replace(report, results=results.of_tasks(tasks)))
+    names = {task.pool or task.name for task in tasks}
+    few = results.of_tasks(task for task in results.manifest.fitted_tasks if task.name in names)
     yield from (figure for figure in figures if figure.name != "predicted_observed")
     unlike = " A network on lags learns the index and others a correction: do not compare them."
     for figure in training_figures(few):

@@ -1,4 +1,4 @@
-"""A drought report's conclusion and tables."""
+"""A drought report's tables of scores, tests and events."""
 
 import re
 
@@ -6,27 +6,30 @@ import pandas as pd
 
 from mlp_research.reporting.exhibits import ReportTable, formatted
 from mlp_research.reporting.report import Report
+from mlp_research.wording import counted
 
-from ..spec import DroughtSpec
 from .events import detections, drought_events
-from .stored import CASE, REFERENCE, DroughtResults
+from .stored import CASE, REFERENCE, DroughtResults, stored_results
 
 _WORST_EVENTS = 5
-_METRICS = ["rmse", "mae", "r", "nse", "skill", "coverage", "interval_width", "brier"]
+_METRICS = ["rmse", "mae", "r", "nse", "skill", "coverage", "interval_width", "brier", "crps"]
 _FORMATS = {
-    **dict.fromkeys(["skill", "coverage", "rmse_lower_by"], ".1%"),
+    **dict.fromkeys(["skill", "skill_with", "skill_without", "coverage"], ".1%"),
     **dict.fromkeys(["hit_rate", "false_alarm_ratio", "critical_success", "peak"], ".2f"),
-    **{"least_p": ".2g", "start": "%Y-%m", "end": "%Y-%m", "severity": ".1f"},
+    **{"bin_from": ".2f", "start": "%Y-%m", "end": "%Y-%m", "severity": ".1f"},
 }
 
 
 def interval_name(stored: DroughtResults) -> str:
-    specs = stored.results.manifest.study.data_specs(DroughtSpec).values()
-    return " or ".join(dict.fromkeys(f"{100 * spec.interval:g}%" for spec in specs))
+    return " or ".join(dict.fromkeys(f"{100 * spec.interval:g}%" for spec in stored.specs))
+
+
+def case_name(index: str, lead: int) -> str:
+    return f"{index}, lead {lead}"
 
 
 def skill_table(report: Report) -> ReportTable:
-    stored = DroughtResults(report.results)
+    stored = report.once(stored_results)
     scores = stored.scores
     first = scores[scores["model"] == stored.models[0]]
     data = first.groupby(CASE, sort=False)[["known_window_rmse"]].mean()
@@ -40,29 +43,35 @@ def skill_table(report: Report) -> ReportTable:
     caption = (
         "Skill is the percentage by which a model's RMSE is below the known window's, averaged "
         "over stations. The known window completes the months already observed with each "
-        "calibration year's weather, so 0 is what the overlap of the sums gives for nothing."
+        "training year's weather, so 0 is what the overlap of the sums gives for nothing."
     )
     return ReportTable("skill", "Skill against the known window", caption, data, shown)
 
 
 def scores_table(stored: DroughtResults) -> ReportTable:
-    data = stored.scores.groupby([*CASE, "model"], sort=False)[_METRICS].mean().reset_index()
-    shown, which = _first_lead(data)
+    by_model = stored.scores.groupby([*CASE, "model"], sort=False)
+    data = by_model[_metrics(stored)].mean().reset_index()
     caption = (
         "Means over stations. R and NSE are high at long scales for any model, because "
         "consecutive sums share all but one month: they are no evidence of skill. Coverage and "
         f"width are those of the {interval_name(stored)} intervals, and the Brier score is for "
-        f"the probability of moderate drought or worse.{which}"
+        "the probability of moderate drought or worse."
     )
-    return ReportTable("scores", "Scores", caption, data, _shown(shown))
+    if "crps" in data:
+        caption += " CRPS scores the whole distribution in the index's units, and lower is better."
+    return ReportTable("scores", "Scores", caption, data, shown_table(data), 18)
 
 
 def stations_table(stored: DroughtResults) -> ReportTable:
-    data = stored.scores[["station", *CASE, "model", *_METRICS]]
-    model = stored.models[0]
-    shown, which = _first_lead(data[data["model"] == model].drop(columns="model"))
-    caption = f"The scores of {model}.{which} The CSV file has every model."
-    return ReportTable("stations", "Scores by station", caption, data, _shown(shown))
+    data = stored.scores[["station", *CASE, "model", *_metrics(stored)]]
+    shown = shown_table(data[data["model"] == stored.subject].drop(columns="model"))
+    caption = f"The scores of {stored.subject}. The CSV file has every model."
+    return ReportTable("stations", "Scores by station", caption, data, shown)
+
+
+def _metrics(stored: DroughtResults) -> list[str]:
+    """An older run has no CRPS."""
+    return [name for name in _METRICS if name in stored.scores]
 
 
 def by_case(stored: DroughtResults, tests: pd.DataFrame) -> pd.DataFrame:
@@ -70,39 +79,44 @@ def by_case(stored: DroughtResults, tests: pd.DataFrame) -> pd.DataFrame:
     return stored.tasks.merge(tests.assign(**clear))
 
 
+def by_rival(tests: pd.DataFrame, cells: pd.Series) -> pd.DataFrame:
+    """A row for each case and a column for each rival, from a text for each of `tests`."""
+    rows: dict[tuple[str, int], dict[str, str]] = {}
+    for (index, lead, rival), cell in zip(tests[[*CASE, "against"]].to_numpy(), cells, strict=True):
+        row = rows.setdefault((index, lead), {"Index": index, "Lead": str(lead)})
+        row[f"Against {rival}"] = cell
+    return pd.DataFrame(rows.values()).fillna("")
+
+
 def tests_table(report: Report) -> ReportTable:
-    stored = DroughtResults(report.results)
-    first, tests = stored.contenders[0], by_case(stored, report.tests)
-    rows, which = _first_lead(tests[tests["model"] == first])
-    counts = rows.groupby(["index", "model", "against"], sort=False).agg(
-        rmse_lower_by=("relative_gain", "mean"),
-        stations=("task", "size"),
-        better=("better", "sum"),
-        worse=("worse", "sum"),
-        least_p=("p_holm", "min"),
-    )
-    shown = _shown(counts.reset_index())
+    stored = report.once(stored_results)
+    tests = by_case(stored, report.tests)
+    groups = tests[tests["model"] == stored.subject].groupby([*CASE, "against"], sort=False)
+    counts = groups.agg({"relative_gain": "mean", "better": "sum", "worse": "sum"})
+    cells = [f"{gain:z.1%} ({better}, {worse})" for gain, better, worse in counts.itertuples(False)]
     caption = (
-        "Stations at which the squared error differs at 5%, by a modified Diebold-Mariano test "
-        f"and Holm's correction over all the tasks of a pair of models.{which} "
-        "The CSV file has each test with its interval, and every model's against the known window."
+        f"The percentage by which the RMSE of {stored.subject} is below each rival's, averaged "
+        f"over {counted(stored.tasks['station'].nunique(), 'station')}. In brackets are those at "
+        "which it is better and worse at 5%, by a modified Diebold-Mariano test of squared errors "
+        "and Holm's correction over all the tasks of a pair of models. The CSV file has each test "
+        "with its interval, and every model's against the known window."
     )
-    data = tests.drop(columns=["target", "better", "worse"])
-    return ReportTable("comparisons", "Diebold-Mariano tests", caption, data, shown)
+    data = tests.drop(columns=["target", "case", "better", "worse"])
+    shown = by_rival(counts.reset_index(), pd.Series(cells))
+    return ReportTable("comparisons", "Diebold-Mariano tests by station", caption, data, shown)
 
 
 def detections_table(stored: DroughtResults) -> ReportTable:
     data = detections(stored.forecasts, [*CASE, "model"])
-    order = data.groupby(CASE, sort=False).ngroup()
-    data = data.iloc[order.argsort(kind="stable")]
-    shown, which = _first_lead(data[data["model"].isin([stored.models[0], REFERENCE])])
+    data = data.sort_values(CASE, kind="stable")
+    shown = shown_table(data[data["model"].isin([stored.subject, REFERENCE])])
     caption = (
         "Months over all stations in each class or worse: moderate from -1, severe from -1.5 and "
         "extreme from -2. A warning is a forecast value in the class. The false alarm ratio is "
-        f"the share of warnings that were wrong.{which} The CSV file has every model."
+        "the share of warnings that were wrong. The CSV file has every model."
     )
     title = "Hits and false alarms"
-    return ReportTable("drought_classes", title, caption, data, _shown(shown))
+    return ReportTable("drought_classes", title, caption, data, shown, 18)
 
 
 def events_table(stored: DroughtResults) -> ReportTable:
@@ -110,7 +124,7 @@ def events_table(stored: DroughtResults) -> ReportTable:
     data = pd.concat(events, names=["station", "index", ""]).reset_index(["station", "index"])
     longest = data[data["index"] == stored.tasks["target"].iloc[-1]]
     worst = longest.sort_values("severity", ascending=False).groupby("station").head(_WORST_EVENTS)
-    shown = _shown(worst.sort_values("station", kind="stable"))
+    shown = shown_table(worst.sort_values("station", kind="stable"))
     caption = (
         "An event is a run of months below 0 that reaches -1, and its severity is the sum of "
         f"their deficits. Shown are each station's {_WORST_EVENTS} worst at the longest scale; "
@@ -120,18 +134,27 @@ def events_table(stored: DroughtResults) -> ReportTable:
 
 
 def calibration_words(stored: DroughtResults) -> str:
-    if stored.results.manifest.study.final_models:
-        return "Here the index is calibrated on the whole record, as for the final model."
-    return "With no final model, only the tested months are covered."
+    """About `DroughtResults.series`."""
+    if not stored.results.manifest.study.final_models:
+        return "With no final model, only the tested months are covered."
+    period = reference_period(stored, "the whole record")
+    return f"Here the index is calibrated on {period}, as for the final model."
 
 
-def _first_lead(data: pd.DataFrame) -> tuple[pd.DataFrame, str]:
-    lead = data["lead"].min()
-    others = " is shown; the CSV file has all" if data["lead"].nunique() > 1 else ""
-    return data[data["lead"] == lead].drop(columns="lead"), f" Lead {lead}{others}."
+def reference_period(stored: DroughtResults, usual: str) -> str:
+    """What the index is calibrated on: the `usual` months, unless the study fixes its years."""
+
+    def words(first: int | None, last: int | None) -> str:
+        if last is None:
+            return usual if first is None else f"{usual} from {first}"
+        return f"the years until {last}" if first is None else f"{first} to {last}"
+
+    periods = (words(spec.calibrate_from, spec.calibrate_until) for spec in stored.specs)
+    return " or ".join(dict.fromkeys(periods))
 
 
-def _shown(data: pd.DataFrame) -> pd.DataFrame:
-    words = {name: name.replace("_", " ").capitalize() for name in data}
-    headings = {name: re.sub("Rmse|Mae|Nse", lambda m: m[0].upper(), words[name]) for name in data}
+def shown_table(data: pd.DataFrame) -> pd.DataFrame:
+    words = {name: name.replace("_", " ").capitalize() for name in data} | {"p_holm": "p (Holm)"}
+    acronyms = re.compile("Rmse|Mae|Nse|Crps")
+    headings = {name: acronyms.sub(lambda m: m[0].upper(), words[name]) for name in data}
     return formatted(data, formats=_FORMATS, headings=headings)
