@@ -85,6 +85,9 @@ def _tested(series: Array) -> Array:
 
 def _rank_autocorrelation(residuals: Array, n: Array) -> Array:
     """At lag 1. Taking out a trend lowers it by about (2 + 4r) / n, which is put back."""
+    # The two values that give Sen's slope tie, and rounding errors must not order them.
+    size = np.nanmax(np.abs(residuals), axis=1, keepdims=True)
+    residuals = np.round(residuals / np.where(size > 0, size, 1), 10)
     ranks = pd.DataFrame(residuals).rank(axis=1).to_numpy() - (n[:, None] + 1) / 2
     products = ranks[:, 1:] * ranks[:, :-1]
     n_neighbours = np.maximum(np.count_nonzero(~np.isnan(products), axis=1), 1)

@@ -128,16 +128,18 @@ def only_grid(files: Sequence[GridFile], sources: Sequence[Any], reading: Readin
 
 
 def _of_grid(grid: Grid, with_pet: bool, with_trends: bool) -> "xarray.Dataset":
-    from .grid_output import index_dataset, trends_dataset  # Imports xarray.
+    from .grid_output import index_contents, trends_contents  # Imports xarray.
 
-    dataset = index_dataset(grid, with_pet)
-    if dataset.nbytes > MAX_BYTES:
+    contents = index_contents(grid, with_pet)
+    if contents.n_bytes > MAX_BYTES:
         raise UserError(
-            f"The index would take {dataset.nbytes / 2**30:,.1f} GiB, and the limit in memory is "
+            f"The index would take {contents.n_bytes / 2**30:,.1f} GiB, and the limit in memory is "
             f"{MAX_BYTES / 2**30:g} GiB. Write it to a file with `mlp-research spei -o spei.nc`."
         )
-    outputs = {str(name): np.empty(v.shape, np.float32) for name, v in dataset.items()}
+    outputs = {name: np.empty(v.shape, np.float32) for name, v in contents.variables.items()}
     summary = index_grid(grid, outputs, with_trends)
-    tests = summary.trends
-    result = dataset.copy(data=outputs) if tests is None else trends_dataset(grid, tests)
+    if summary.trends is None:
+        result = contents.as_dataset().copy(data=outputs)
+    else:
+        result = trends_contents(grid, summary.trends).as_dataset()
     return result.assign_attrs(notes=summary.notes)

@@ -46,10 +46,13 @@ class LogLogistic:
         return cls(*_or_symmetric(is_valid, sample, location, scale, shape))
 
     def probability(self, sums: Array, calendar: Array) -> Array:
+        return expit(self.log_odds(sums, calendar))
+
+    def log_odds(self, sums: Array, calendar: Array) -> Array:
         z = (sums - self.location[calendar]) / self.scale[calendar]
         shape = np.where(self.shape == 0, 1e-12, self.shape)[calendar]
         with np.errstate(divide="ignore"):  # Beyond the distribution's bound lies 0 or 1.
-            return expit(-np.log1p(np.maximum(-shape * z, -1)) / shape)
+            return np.log1p(np.maximum(-shape * z, -1)) / -shape
 
 
 @dataclass(frozen=True)
@@ -134,9 +137,8 @@ def fit_distribution(sample: Array, spec: Reading) -> Distribution:
 def l_moments(sample: Array) -> tuple[Array, Array, Array]:
     """The first three, from the unbiased probability-weighted moments b0, b1 and b2."""
     ordered = np.sort(sample, axis=0)
-    is_gap = np.isnan(ordered)
-    ordered[is_gap] = 0
-    n = len(sample) - is_gap.sum(axis=0)
+    n = n_values(sample)
+    ordered[n.min() :] = np.nan_to_num(ordered[n.min() :])  # Gaps are sorted last.
     n_below = np.arange(len(sample), dtype=float).reshape(-1, *[1] * (sample.ndim - 1))
     b0 = ordered.sum(axis=0) / n
     ordered *= n_below
@@ -144,6 +146,10 @@ def l_moments(sample: Array) -> tuple[Array, Array, Array]:
     ordered *= n_below - 1
     b2 = ordered.sum(axis=0) / (n * (n - 1) * (n - 2))
     return b0, 2 * b1 - b0, b0 - 6 * b1 + 6 * b2
+
+
+def n_values(sample: Array) -> Array:
+    return len(sample) - np.isnan(sample).sum(axis=0, dtype=np.int16).astype(int)
 
 
 def _or_symmetric(
@@ -166,7 +172,7 @@ def _pearson3_parameters(sample: Array) -> tuple[Array, Array, Array, Array]:
     mean, deviation, skew, is_valid = library.lmoments.fit_spatial(sample)
     # Where most years are alike, the bound can cut them off, and all would count as extreme.
     n_beyond = (skew * (sample - mean) <= -2 * deviation).sum(axis=0)
-    is_valid &= (2 * n_beyond < (~np.isnan(sample)).sum(axis=0)) & (deviation > 1e-6)
+    is_valid &= (2 * n_beyond < n_values(sample)) & (deviation > 1e-6)
     return mean, deviation, skew, is_valid & (np.abs(skew) < 100)
 
 

@@ -3,6 +3,7 @@
 import contextlib
 import shutil
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,7 @@ from .reading.months import as_dates
 from .reading.netcdf import attribute
 
 _VALUES_A_CHUNK = 2**18
+_ABOUT = {"Conventions": "CF-1.8", "source": "mlp-research"}
 _TITLES = {
     "spei": "Standardized precipitation evapotranspiration index",
     "spi": "Standardized precipitation index",
@@ -34,7 +36,22 @@ _TRENDS = {
 }
 
 
-def index_dataset(grid: Grid, with_pet: bool) -> xarray.Dataset:
+@dataclass(frozen=True)
+class GridContents:
+    """What a Dataset holds. Making one imports Dask, which would slow the command by a fifth."""
+
+    variables: dict[str, xarray.Variable]
+    coordinates: dict[str, xarray.Variable]
+
+    @property
+    def n_bytes(self) -> int:
+        return sum(variable.nbytes for variable in self.variables.values())
+
+    def as_dataset(self) -> xarray.Dataset:
+        return xarray.Dataset(self.variables, self.coordinates, _ABOUT)
+
+
+def index_contents(grid: Grid, with_pet: bool) -> GridContents:
     """The grid's coordinates, and a variable for each output, which takes no memory yet."""
     reading, rain = cut_to_record(grid.reading, grid.months, "")[0], grid.rain
     time, times = _times(grid)
@@ -51,13 +68,13 @@ def index_dataset(grid: Grid, with_pet: bool) -> xarray.Dataset:
     attributes.append({"long_name": "Potential evapotranspiration in the month", "units": "mm"})
     empty = np.broadcast_to(np.float32(np.nan), (len(grid.months), *rain.shape))
     variables = {
-        name: xarray.Variable((time, *rain.dims), empty, attrs)
+        name: xarray.Variable((time, *rain.dims), empty, attrs, fastpath=True)
         for name, attrs in zip(output_names(reading, with_pet), attributes, strict=False)
     }
     return _on_cells(grid, variables, times)
 
 
-def trends_dataset(grid: Grid, trends: pd.DataFrame) -> xarray.Dataset:
+def trends_contents(grid: Grid, trends: pd.DataFrame) -> GridContents:
     """Variables such as `spei_12_slope`, from a row for each index and cell."""
     variables = {}
     for name, rows in trends.groupby("index", sort=False):
@@ -71,7 +88,7 @@ def trends_dataset(grid: Grid, trends: pd.DataFrame) -> xarray.Dataset:
 
 
 @contextlib.contextmanager
-def writing(dataset: xarray.Dataset, path: Path, tile: tuple[int, ...]) -> Iterator[dict[str, Any]]:
+def writing(contents: GridContents, path: Path, tile: tuple[int, ...]) -> Iterator[dict[str, Any]]:
     """Write the coordinates, and give the file's variables to be filled by tiles of this shape.
 
     xarray itself writes a variable in parts only through Dask.
@@ -80,36 +97,37 @@ def writing(dataset: xarray.Dataset, path: Path, tile: tuple[int, ...]) -> Itera
     import h5py
 
     try:
-        if dataset.nbytes > (free := shutil.disk_usage(path.resolve().parent).free):
+        if contents.n_bytes > (free := shutil.disk_usage(path.resolve().parent).free):
             raise UserError(
-                f"{path} would take {dataset.nbytes / 2**30:,.1f} GiB, and its disk has "
+                f"{path} would take {contents.n_bytes / 2**30:,.1f} GiB, and its disk has "
                 f"{free / 2**30:,.1f} GiB free. Choose another place, or fewer scales."
             )
         with replacing(path.resolve()) as draft, h5netcdf.File(draft, "w") as file:
-            file.dimensions = dict(dataset.sizes)
-            _describe(file, dataset.attrs)
-            for name, variable in dataset.coords.variables.items():
+            every = [*contents.variables.values(), *contents.coordinates.values()]
+            file.dimensions = {dim: n for variable in every for dim, n in variable.sizes.items()}
+            _describe(file, _ABOUT)
+            for name, variable in contents.coordinates.items():
                 values = variable.values
                 if values.dtype.kind in "OUS":
                     values = values.astype(str).astype(h5py.string_dtype())
                 stored = file.create_variable(name, variable.dims, values.dtype, values)
                 _describe(stored, variable.attrs)
-            yield {name: _create(file, dataset, str(name), tile) for name in dataset.data_vars}
+            yield {name: _create(file, contents, name, tile) for name in contents.variables}
     except OSError as error:
         cause = error.strerror or error
         raise UserError(f"Cannot write {path}: {cause}. Choose another place.") from None
 
 
-def _create(file: Any, dataset: xarray.Dataset, name: str, tile: tuple[int, ...]) -> Any:
-    variable, chunks = dataset.variables[name], None
+def _create(file: Any, contents: GridContents, name: str, tile: tuple[int, ...]) -> Any:
+    variable, chunks = contents.variables[name], None
     if variable.ndim > len(tile):
         n_months = np.clip(_VALUES_A_CHUNK // np.prod(tile), 1, len(variable))
         chunks = (-(-len(variable) // -(-len(variable) // int(n_months))), *tile)
     stored = file.create_variable(name, variable.dims, "f4", fillvalue=np.nan, chunks=chunks)
     auxiliary = " ".join(
-        str(key)
-        for key, coordinate in dataset.coords.variables.items()
-        if key not in dataset.dims and coordinate.ndim and {*coordinate.dims} <= {*variable.dims}
+        key
+        for key, coordinate in contents.coordinates.items()
+        if key not in variable.dims and coordinate.ndim and {*coordinate.dims} <= {*variable.dims}
     )
     _describe(stored, variable.attrs | ({"coordinates": auxiliary} if auxiliary else {}))
     return stored
@@ -140,10 +158,10 @@ def _times(grid: Grid) -> tuple[str, dict[str, xarray.Variable]]:
 
 def _on_cells(
     grid: Grid, variables: dict[str, xarray.Variable], times: dict[str, xarray.Variable]
-) -> xarray.Dataset:
+) -> GridContents:
     """With the input's coordinates, their bounds and its projection."""
     rain, given = grid.rain, grid.rain.dataset.variables
-    names = [name for name in rain.dataset.coords if given[name].ndim]
+    names = [str(name) for name in rain.dataset.coords if given[name].ndim]
     names = [name for name in names if {*given[name].dims} <= {*rain.dims}]
     coordinates = {name: given[name] for name in [*names, *rain.coordinates.values()]} | times
     bounds = [attribute(variable, "bounds") for variable in coordinates.values()]
@@ -152,5 +170,4 @@ def _on_cells(
         coordinates[projection] = given[projection]
         for variable in variables.values():
             variable.attrs["grid_mapping"] = projection
-    attrs = {"Conventions": "CF-1.8", "source": "mlp-research"}
-    return xarray.Dataset(variables, coordinates, attrs)
+    return GridContents(variables, coordinates)

@@ -12,7 +12,7 @@ import pandas as pd
 from mlp_research.analysis.metrics import Array
 from mlp_research.errors import UserError
 
-from .distributions import fit_distribution
+from .distributions import fit_distribution, n_values
 from .index import (
     MIN_YEARS,
     Index,
@@ -62,8 +62,9 @@ def index_grid(grid: Grid, outputs: Mapping[str, Any], with_trends: bool) -> Gri
     reading, notes = cut_to_record(grid.reading, months, grid.origin)
     period = reference_period(reading, months, grid.origin)
     longest, fix = reading.scales[-1], "Use a longer record."
-    if (most := _n_years(np.arange(len(months)) >= longest - 1, months, period)) < MIN_YEARS:
-        raise too_short(grid.origin, reading, longest, months[period], int(most), fix)
+    most = int(_n_years(np.arange(len(months)) >= longest - 1, months, period))
+    if most < MIN_YEARS:
+        raise too_short(grid.origin, reading, longest, months[period], most, fix)
     tally, most, n_cells, n_short, tests = None, 0, 0, 0, []
     for block in _blocks(grid, reading, period, outputs, with_trends):
         if block.tally:
@@ -74,7 +75,7 @@ def index_grid(grid: Grid, outputs: Mapping[str, Any], with_trends: bool) -> Gri
         tests += block.trends
     if tally is None or most < MIN_YEARS:
         place = f"Every cell of {grid.origin}"
-        raise too_short(place, reading, longest, months[period], int(most), fix)
+        raise too_short(place, reading, longest, months[period], most, fix)
     grid.check_climate(tally.means())
     notes += tally.notes(f"{grid.origin}, {n_cells:,} of {grid.n_cells:,} cells")
     if n_short:
@@ -95,7 +96,7 @@ def _blocks(
 
     def begin(tile: Tile) -> tuple[Tile, dict[str, Array], list[Future[_Block]]]:
         sites = grid.read(tile)
-        with_values = np.flatnonzero(~sites.is_gap.all(axis=0))
+        with_values = sites.with_values
         sites = _placed(sites, with_values, grid)
         shape = sites.values["precipitation"].shape
         results = {name: np.full(shape, np.nan, np.float32) for name in outputs}
@@ -127,15 +128,15 @@ def _blocks(
 def _placed(sites: Sites, cells: Array, grid: Grid) -> Sites:
     """With the latitude and elevation that the user gave, where the grid has none."""
     needs = {"latitude": {"tmean", "tmax"}, "elevation": {"wind"}}
+    placed: dict[str, Any] = {}
     for key in (key for key, roles in needs.items() if roles & sites.values.keys()):
         values, given = getattr(sites, key), getattr(grid.reading, key)
         if isinstance(given, dict):
             raise UserError(f"A grid takes one {key} for all its cells, not one for each station.")
-        values = np.where(np.isnan(values), np.nan if given is None else given, values)
-        if np.isnan(values[cells]).any():
+        placed[key] = np.where(np.isnan(values), np.nan if given is None else given, values)
+        if np.isnan(placed[key][cells]).any():
             raise unplaced(grid.origin, key)
-        sites = replace(sites, **{key: values})
-    return sites
+    return replace(sites, **placed)
 
 
 def _block(
@@ -158,16 +159,19 @@ def _block(
     pet = evaporation(sites, heat)
     if "pet" in results:
         results["pet"][:, _as_range(cells)] = pet
-    water, tests = sites.values["precipitation"] - pet, []
+    # In whole years, the sums are (n_years, 12, n_cells), and parameters broadcast against them.
+    water = by_calendar_month(sites.values["precipitation"] - pet, months, months >= 0)
+    first, last = months[period][[0, -1]] // 12 - months[0] // 12
+    tests = []
     for row, scale in enumerate(reading.scales):
-        sums, fitted = running_sum(water, scale), cells
-        sample = by_calendar_month(sums, months, period)
-        n_years[row, is_usable] = n = len(sample) - np.isnan(sample).sum(axis=0).max(axis=0)
+        sums, fitted = running_sum(water.reshape(-1, len(cells)), scale).reshape(water.shape), cells
+        n_years[row, is_usable] = n = n_values(sums[first : last + 1]).min(axis=0)
         if not (is_enough := n >= MIN_YEARS).all():
-            sums, sample, fitted = sums[:, is_enough], sample[..., is_enough], cells[is_enough]
+            sums, fitted = sums[..., is_enough], cells[is_enough]
         if len(fitted):
-            index = Index(scale, heat, fit_distribution(sample, reading))
-            name, values = f"{reading.index}_{scale}", index.standardise(sums, months)
+            index = Index(scale, heat, fit_distribution(sums[first : last + 1], reading))
+            values = index.standardise_quickly(sums, np.arange(12)).reshape(-1, len(fitted))
+            name, values = f"{reading.index}_{scale}", values[months[0] % 12 :][: len(months)]
             results[name][:, _as_range(fitted)] = values
             if positions is not None:
                 tests.append(trends(values, months).assign(index=name, cell=positions[fitted]))

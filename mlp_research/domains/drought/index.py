@@ -8,13 +8,13 @@ from typing import Self
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy.special import ndtri
+from scipy.special import expit, logit, ndtr, ndtri
 
 from mlp_research.analysis.metrics import Array
 from mlp_research.errors import UserError
 
 from . import pet
-from .distributions import Distribution, fit_distribution
+from .distributions import Distribution, LogLogistic, fit_distribution
 from .notes import Tally
 from .penman_monteith import penman_monteith
 from .reading.months import as_text
@@ -24,6 +24,10 @@ from .spec import Reading, setting
 CLIP = 3.09  # One in a thousand. No record is long enough to tell rarer values apart.
 MIN_YEARS = 10
 WIDER_PERIOD = "Calibrate on more years."
+# The index as a function of its probability's log-odds, in straight pieces up to the clip.
+_LOG_ODDS, _STEP = np.linspace(logit(ndtr(-CLIP)), logit(ndtr(CLIP)), 4097, retstep=True)
+_SLOPES = np.diff(ndtri(expit(_LOG_ODDS))) / _STEP
+_INTERCEPTS = ndtri(expit(_LOG_ODDS[:-1])) - _SLOPES * _LOG_ODDS[:-1]
 
 
 @dataclass(frozen=True)
@@ -61,6 +65,18 @@ class Index:
     def standardise(self, sums: Array, months: Array) -> Array:
         """The index for `sums` of water that end in `months`, which broadcast against them."""
         return np.clip(ndtri(self.distribution.probability(sums, months % 12)), -CLIP, CLIP)
+
+    def standardise_quickly(self, sums: Array, months: Array) -> Array:
+        """As `standardise`, to single precision. A table spares SPEI its two slowest functions."""
+        if not isinstance(self.distribution, LogLogistic):
+            return self.standardise(sums, months)
+        place = self.distribution.log_odds(sums, months % 12)
+        np.clip(place, _LOG_ODDS[0], _LOG_ODDS[-1], out=place)
+        with np.errstate(invalid="ignore"):  # A gap takes any row, and stays NaN.
+            row = (place * (1 / _STEP) + len(_LOG_ODDS) // 2).astype(np.intp)
+        place *= _SLOPES.take(row, mode="clip")
+        place += _INTERCEPTS.take(row, mode="clip")
+        return place
 
     def series(self, record: Record) -> Array:
         return self.standardise(running_sum(self.water(record), self.scale), record.months)
@@ -148,7 +164,11 @@ def running_sum(values: Array, length: int) -> Array:
     Each window is summed afresh, since a running total would not return to exactly 0.
     """
     padded = np.concatenate([np.full((length, *values.shape[1:]), np.nan), values])
-    return sliding_window_view(padded, length, axis=0)[1:].sum(axis=-1)
+    if values.ndim == 1:
+        return sliding_window_view(padded, length)[1:].sum(axis=1)
+    # The same windows, with all months and sites in one long row, which is several times faster.
+    rows = sliding_window_view(padded.ravel(), values.size)[:: values[0].size]
+    return rows[1:].sum(axis=0).reshape(values.shape)
 
 
 def by_calendar_month(values: Array, months: Array, period: Array) -> Array:

@@ -75,5 +75,7 @@ class Tally:
 
 def _sums(values: Array) -> Array:
     values = values.reshape(len(values), -1)
+    if not np.isnan(totals := values.sum(axis=1)).any():
+        return np.array([totals, np.full(len(values), values.shape[1])])
     is_known = ~np.isnan(values)
     return np.array([values.sum(axis=1, where=is_known), is_known.sum(axis=1)])

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from mlp_research.analysis.metrics import Array
+from mlp_research.analysis.significance import LEVEL
 from mlp_research.errors import UserError
 from mlp_research.files import open_output
 from mlp_research.store.spreadsheet import write_csv
@@ -107,7 +108,7 @@ def _write_stations(
 
 
 def _write_grid(grid: Grid, request: Request) -> tuple[list[str], str]:
-    from .grid_output import index_dataset, trends_dataset, writing  # Imports xarray.
+    from .grid_output import index_contents, trends_contents, writing  # Imports xarray.
 
     _check_places(request, len(grid.rain.coordinates) == 2, grid.origin)
     candidates = _map_months(request, grid.months)
@@ -116,7 +117,7 @@ def _write_grid(grid: Grid, request: Request) -> tuple[list[str], str]:
     def places() -> pd.DataFrame:
         return pd.DataFrame({role: grid.rain.coordinate(role).ravel() for role in _PLACE})
 
-    with writing(index_dataset(grid, request.with_pet), request.index, tile) as outputs:
+    with writing(index_contents(grid, request.with_pet), request.index, tile) as outputs:
         summary = index_grid(grid, outputs, request.needs_trends)
 
         def in_month(position: int) -> pd.DataFrame:
@@ -127,10 +128,10 @@ def _write_grid(grid: Grid, request: Request) -> tuple[list[str], str]:
     if summary.trends is not None:
         trends = summary.trends.join(places(), on="cell")
         if request.trends and _is_netcdf(request.trends):
-            dataset = trends_dataset(grid, trends)
-            with writing(dataset, request.trends, tile) as outputs:
+            contents = trends_contents(grid, trends)
+            with writing(contents, request.trends, tile) as outputs:
                 for name, variable in outputs.items():
-                    variable[...] = dataset[name].values
+                    variable[...] = contents.variables[name].values
         elif request.trends:
             table = trends.drop(columns="cell").assign(station=cell_names(grid)[trends["cell"]])
             first = ["station", *_PLACE, "index"]
@@ -149,7 +150,7 @@ def _map_months(request: Request, months: Array) -> Sequence[int]:
     if request.map_month is None:
         return range(len(months))[::-1]
     found = re.fullmatch(r"(\d{4})-(0?[1-9]|1[0-2])", request.map_month)
-    wanted = np.flatnonzero(months == 12 * int(found[1]) + int(found[2]) - 1) if found else []
+    wanted = np.flatnonzero(months == (12 * int(found[1]) + int(found[2]) - 1 if found else -1))
     if not len(wanted):
         raise UserError(
             f"--map-month {request.map_month} is not a month of the record, which runs from "
@@ -178,7 +179,7 @@ def _draw_trends(trends: pd.DataFrame, request: Request) -> None:
         values = trends[_PLACE].assign(
             panel=trends["index"].map(_title),
             value=trends["slope"],
-            marked=trends["p_adjusted"] < 0.05,
+            marked=trends["p_adjusted"] < LEVEL,
         )
         _draw(values, request.trend_map, "Sen's slope a decade\nDots: adjusted p < 0.05", None)
 

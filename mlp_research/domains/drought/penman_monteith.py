@@ -60,9 +60,10 @@ def net_radiation(
 ) -> Array:
     """Equation 40, in MJ a square metre a day."""
     tmax, tmin = weather["tmax"], weather["tmin"]
-    top = extraterrestrial_radiation(day, latitude)
+    top = extraterrestrial_radiation(day, latitude, declination(day))
     clear_sky = (0.75 + 2e-5 * elevation) * top  # 37
-    sunny = np.minimum(weather["sunshine"] / np.maximum(daylight_hours(day, latitude), 1e-9), 1)
+    daylight = daylight_hours(latitude, declination(day))
+    sunny = np.minimum(weather["sunshine"] / np.maximum(daylight, 1e-9), 1)
     solar = _first_known(
         weather["radiation"],
         (0.25 + 0.5 * sunny) * top,  # 35
@@ -73,6 +74,11 @@ def net_radiation(
     emitted = 4.903e-9 * ((tmax + 273.16) ** 4 + (tmin + 273.16) ** 4) / 2
     long_wave = emitted * (0.34 - 0.14 * np.sqrt(vapour)) * (1.35 * clearness - 0.35)  # 39
     return (1 - 0.23) * solar - long_wave
+
+
+def declination(day_of_year: Array) -> Array:
+    """Equation 24."""
+    return 0.409 * np.sin(2 * np.pi * day_of_year / 365 - 1.39)
 
 
 def saturation_pressure(temperature: Array) -> Array:

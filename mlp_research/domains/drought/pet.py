@@ -30,7 +30,7 @@ def heat_index(normals: Array) -> Array:
 def thornthwaite(tmean: Array, months: Array, latitude: float | Array, heat: Array) -> Array:
     """Thornthwaite (1948), with the day length of the middle of each month."""
     days, position = np.unique(middle_day(months).ravel(), return_inverse=True)
-    hours = daylight_hours(days.reshape(-1, *months.shape[1:]), latitude)[position]
+    hours = daylight_hours(latitude, _declination(days.reshape(-1, *months.shape[1:])))[position]
     return standard_month(tmean, heat) * hours / 12 * n_days(months) / 30
 
 
@@ -48,21 +48,22 @@ def tabled_month(tmean: Array) -> Array:
 def hargreaves(tmin: Array, tmax: Array, months: Array, latitude: float | Array) -> Array:
     """Hargreaves and Samani (1985), as equation 52 of FAO Irrigation and Drainage Paper 56."""
     warmth = np.maximum((tmin + tmax) / 2 + 17.8, 0)
-    radiation = extraterrestrial_radiation(middle_day(months), latitude)
+    day = middle_day(months)
+    radiation = extraterrestrial_radiation(day, latitude, _declination(day))
     return 0.0023 * warmth * np.sqrt(tmax - tmin) * 0.408 * radiation * n_days(months)
 
 
-def extraterrestrial_radiation(day_of_year: Array, latitude: float | Array) -> Array:
-    """In MJ a square metre a day: FAO 56, equation 21."""
-    phi, delta = np.radians(latitude), _declination(day_of_year)
+def extraterrestrial_radiation(day_of_year: Array, latitude: float | Array, delta: Array) -> Array:
+    """In MJ a square metre a day: FAO 56, equation 21. `delta` is the declination."""
+    phi = np.radians(latitude)
     omega = _sunset_angle(latitude, delta)
     nearness = 1 + 0.033 * np.cos(2 * np.pi * day_of_year / 365)
     exposure = omega * np.sin(phi) * np.sin(delta) + np.cos(phi) * np.cos(delta) * np.sin(omega)
     return 24 * 60 / np.pi * 0.0820 * nearness * exposure
 
 
-def daylight_hours(day_of_year: Array, latitude: float | Array) -> Array:
-    return 24 / np.pi * _sunset_angle(latitude, _declination(day_of_year))
+def daylight_hours(latitude: float | Array, declination: Array) -> Array:
+    return 24 / np.pi * _sunset_angle(latitude, declination)
 
 
 def middle_day(months: Array) -> Array:
@@ -71,6 +72,7 @@ def middle_day(months: Array) -> Array:
 
 
 def _declination(day_of_year: Array) -> Array:
+    """As R's SPEI has it, which is about a day behind FAO 56's."""
     return 0.4093 * np.sin(2 * np.pi * day_of_year / 365 - 1.405)
 
 

@@ -8,11 +8,19 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import stats
 
-from mlp_research import spei
+from mlp_research import UserError, spei
 from mlp_research.domains.drought import pet
-from mlp_research.domains.drought.distributions import Gamma, LogLogistic
+from mlp_research.domains.drought.distributions import (
+    Gamma,
+    LogLogistic,
+    Pearson3,
+    WetPearson3,
+    l_moments,
+)
 from mlp_research.domains.drought.index import CLIP
+from mlp_research.domains.drought.penman_monteith import declination
 
 LATITUDES = {
     "oxford": 51.761,
@@ -65,9 +73,68 @@ def test_spi_matches_climate_indices(weather):
     np.testing.assert_allclose(ours, theirs, atol=1e-6)
 
 
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("index", ["spei", "spi"])
+def test_pearson3_matches_climate_indices(weather, index):
+    frame = weather()[9:]
+    ours = spei(frame, index=index, latitude=50, scales=4, distribution="pearson3", with_pet=True)
+    from climate_indices import compute, indices
+
+    rain, monthly = frame["rain"].to_numpy(), compute.Periodicity.monthly
+    family, years = indices.Distribution.pearson, (1952, 1952, 2010)
+    if index == "spi":
+        theirs = indices.spi(rain, 4, family, *years, monthly)
+    else:
+        theirs = indices.spei(rain, ours["pet"].to_numpy(), 4, family, monthly, *years)
+    np.testing.assert_allclose(ours[f"{index}_4"], theirs, atol=1e-6)
+
+
+@pytest.mark.parametrize("skew", [-1.5, 0, 0.4, 2.5])
+def test_pearson3_finds_the_distribution_that_a_sample_came_from(skew):
+    truth, shares = stats.pearson3(skew, 40, 25), (np.arange(4000) + 0.5) / 4000
+    fitted = Pearson3.fit(truth.ppf(shares)[:, None])
+    found = fitted.probability(truth.ppf(shares[100::100]), np.array(0))
+    np.testing.assert_allclose(found, shares[100::100], atol=2e-3)
+
+
+def test_l_moments_match_scipy_s_despite_gaps():
+    sample = np.random.default_rng(0).gamma(2, 30, (40, 3))
+    sample[[3, 7, 9], [0, 0, 1]] = np.nan
+    theirs = stats.lmoment(sample, [1, 2, 3], standardize=False, nan_policy="omit")
+    np.testing.assert_allclose(l_moments(sample), theirs)
+
+
+def test_a_reference_period_is_a_calibration_on_those_years_alone(weather):
+    frame, period = weather(), {"calibrate_from": 1961, "calibrate_until": 1990}
+    is_inside = frame["year"].between(1961, 1990)
+    whole = spei(frame, latitude=50, scales=1, **period)["spei_1"]
+    np.testing.assert_allclose(whole[is_inside], spei(frame[is_inside], latitude=50)["spei_1"])
+    late = spei(frame[frame["year"] >= 1970], latitude=50, **period)
+    assert "calibrated on 1970 to 1990 only" in late.attrs["notes"][0]
+
+
+def test_a_study_heeds_the_reference_period(weather, problems):
+    period = {"scales": 3, "calibrate_from": 1961, "calibrate_until": 1990}
+    [problem] = problems(weather(), **period)
+    expected = spei(weather(), latitude=50, **period)["spei_3"][3:]
+    np.testing.assert_allclose(problem.dataset(np.arange(600)).target, expected)
+    with pytest.raises(UserError, match=r"runs from 1951 to 2010.*cannot reach 1941"):
+        problems(weather(), calibrate_from=1941)
+
+
+def test_hot_months_are_noted(weather):
+    frame = weather().assign(tmean=26.5)
+    assert len(spei(frame, latitude=0).attrs["notes"]) == 1
+    frame.loc[:2, "tmean"] = 32
+    # The heat index is 150, so the formula gives 16 (320 / 150) ** 3.73 = 270 against 173.1 mm.
+    assert "3 of 713 months are above 26.5 °C" in spei(frame, latitude=0).attrs["notes"][1]
+    assert "1.55 times" in spei(frame, latitude=0).attrs["notes"][1]
+
+
 def test_radiation_matches_fao_56():
     """Its example 8: 3 September at 20°S."""
-    assert pet.extraterrestrial_radiation(np.array(246), -20) == pytest.approx(32.2, abs=0.15)
+    found = pet.extraterrestrial_radiation(np.array(246), -20, declination(np.array(246)))
+    assert found == pytest.approx(32.2, abs=0.05)
 
 
 def test_years_outside_the_calibration_change_nothing_before_them(weather):
@@ -86,7 +153,16 @@ def test_a_gap_stays_a_gap(weather):
 
 
 @pytest.mark.parametrize("latitude", [-90, -70, 0, 82, 90])
-@pytest.mark.parametrize("options", [{}, {"pet": "hargreaves"}, {"index": "spi"}])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"pet": "hargreaves"},
+        {"pet": "penman-monteith", "elevation": 0},
+        {"index": "spi"},
+        {"index": "spi", "distribution": "pearson3"},
+    ],
+)
 def test_dry_frozen_and_polar_stations_are_sensible(weather, latitude, options):
     frame = weather()
     frame["tmean"] -= 30
@@ -103,7 +179,7 @@ def test_dry_frozen_and_polar_stations_are_sensible(weather, latitude, options):
     assert index[frame["month"] == 10].std() == pytest.approx(1, abs=0.1)
 
 
-@pytest.mark.parametrize("family", [LogLogistic, Gamma])
+@pytest.mark.parametrize("family", [LogLogistic, Gamma, Pearson3, WetPearson3])
 @given(st.lists(st.just(0) | st.integers(0, 5000), min_size=10, max_size=40))
 def test_more_water_is_never_drier(family, tenths):
     sample = np.tile(np.array(tenths)[:, None] / 10, 12)

@@ -1,6 +1,7 @@
 """Which variables of some NetCDF files make up a grid, and its cells as stations."""
 
 import contextlib
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -97,15 +98,15 @@ def cell_records(grid: Grid) -> list[Record]:
     positions = np.arange(grid.n_cells).reshape(grid.rain.shape)
     for tile in grid.tiles():
         sites = grid.read(tile)
-        has_values = ~sites.is_gap.all(axis=0)
-        n_cells += has_values.sum()
+        cells = sites.with_values
+        n_cells += len(cells)
         if n_cells * len(months) > MAX_STATION_MONTHS:
             raise UserError(
                 f"{grid.origin} has over {MAX_STATION_MONTHS // len(months):,} cells with values, "
                 f"which is the limit for a table or a study of {len(months):,} months. Cut out a "
                 "region, or write the index as a grid, with `spei -o spei.nc`."
             )
-        parts.append((np.ravel(positions[tile])[has_values], sites.only(has_values)))
+        parts.append((np.ravel(positions[tile])[cells], sites.only(cells)))
     if not n_cells:
         raise UserError(f"{grid.origin} has no cell with all the values that the index needs.")
     tallies = [Tally.of(sites) for _, sites in parts]
@@ -193,6 +194,8 @@ def _grid(rain: Layer, layers: dict[str, list[Layer]], reading: Reading) -> Grid
             )
         if role == "elevation":
             elevation = fitting[0]
+            if not re.fullmatch("|m|met(er|re)s?", unit := attribute(elevation.variable, "units")):
+                raise UserError(f"{elevation.origin}: give the elevation in metres, not {unit!r}.")
         else:
             units = [_conversion(role, layer, reading) for layer in fitting]
             quantities[role] = Quantity.of(role, fitting, units)

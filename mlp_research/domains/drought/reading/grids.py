@@ -1,5 +1,6 @@
 """A grid's weather by month, in a record's units. It is read a tile at a time."""
 
+import functools
 import itertools
 import math
 from collections.abc import Iterator, Sequence
@@ -21,8 +22,8 @@ from .records import ESTIMABLE, Sites
 
 MAX_CELLS = 2_000_000
 MAX_MONTHS = 1000 * 12
-# Cells times months times arrays. A compressed file is unpacked anew for each tile, so has few.
-_TILE_VALUES, _COMPRESSED_TILE_VALUES = 2**22, 2**26
+# Cells times months times arrays. Chunks are read and unpacked anew for each tile, so it is larger.
+_TILE_VALUES, _CHUNKED_TILE_VALUES = 2**22, 2**26
 _VALUES_A_READ = 2**22
 _ROUNDING = 0.01  # Packing and spectral models leave amounts just below 0.
 
@@ -95,7 +96,11 @@ class Grid:
     def n_cells(self) -> int:
         return math.prod(self.rain.shape)
 
-    @property
+    @functools.cached_property
+    def latitudes(self) -> Array:
+        return self.rain.coordinate("latitude")
+
+    @functools.cached_property
     def months(self) -> Array:
         months = self.quantities["precipitation"].steps["month"]
         return np.arange(months.min(), months.max() + 1)
@@ -103,11 +108,9 @@ class Grid:
     def tiles(self) -> list[Tile]:
         """Parts of equal size that cover the grid, each of whole rows if those are small enough."""
         layers = [layer for quantity in self.quantities.values() for layer in quantity.layers]
-        is_compressed = any(
-            layer.variable.encoding.get(key) for layer in layers for key in ("zlib", "compression")
-        )
+        is_chunked = any(layer.variable.encoding.get("chunksizes") for layer in layers)
         n_arrays = len(self.quantities) + len(self.reading.scales)
-        budget = _COMPRESSED_TILE_VALUES if is_compressed else _TILE_VALUES
+        budget = _CHUNKED_TILE_VALUES if is_chunked else _TILE_VALUES
         n_cells, parts = max(1, budget // (n_arrays * len(self.months))), []
         for size in reversed(self.rain.shape):
             step = math.ceil(size / math.ceil(size / n_cells))
@@ -122,7 +125,7 @@ class Grid:
             if is_crossed.any() and self.reading.pet.casefold() != "thornthwaite":
                 values["tmin"][is_crossed] = np.nan
                 self.notes["Months whose minimum temperature is above the maximum are gaps."] = None
-        latitude = self.rain.coordinate("latitude")[tile].astype(float).ravel()
+        latitude = self.latitudes[tile].astype(float).ravel()
         elevation = self.elevation.read(tile)[0] if self.elevation else latitude * np.nan
         values = quantities.for_pet(values, self.reading)
         return Sites(self.months, values, latitude, elevation.astype(float))
@@ -141,7 +144,8 @@ class Grid:
         n_cells = math.prod(part.stop - part.start for part in tile)
         if quantity.is_daily:
             return self._from_days(quantity, tile, n_cells)
-        monthly = np.full((len(months), n_cells), np.nan)
+        monthly = np.empty((len(months), n_cells))
+        monthly[~np.isin(months, quantity.steps["month"])] = np.nan
         for positions, values in self._pieces(quantity, tile, n_cells):
             monthly[positions] = values
         if quantity.units[0].is_rate:
@@ -192,7 +196,7 @@ class Grid:
     def _converted(self, given: Array, role: str, layer: Layer, unit: Conversion) -> Array:
         for code in pd.to_numeric(self.reading.missing or [], errors="coerce"):
             given[np.isclose(given, code, 1e-6, 0)] = np.nan
-        values = unit.convert(given)
+        values = given if (unit.zero, unit.factor) == (0, 1) else unit.convert(given)
         low, high = quantities.POSSIBLE.get(role, (-np.inf, np.inf))
         if not (np.fmin.reduce(values, None) < low or np.fmax.reduce(values, None) > high):
             return values

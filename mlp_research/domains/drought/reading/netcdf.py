@@ -18,7 +18,7 @@ from mlp_research.errors import UserError
 
 from ..spec import Reading, Role
 from .columns import how_to_name, is_named_as
-from .months import n_days
+from .months import month_numbers, n_days
 
 if TYPE_CHECKING:
     import xarray
@@ -40,17 +40,23 @@ def open_netcdf(path: Path) -> "xarray.Dataset":
 
     with reading_file(path, limit=None), warnings.catch_warnings(action="ignore"):
         try:
+            # Making indexes would import Dask, which takes as long as reading a large grid.
             return xarray.open_dataset(
-                path, decode_times=False, decode_timedelta=False, cache=False
+                path,
+                decode_times=False,
+                decode_timedelta=False,
+                cache=False,
+                create_default_indexes=False,
             )
         except (ValueError, TypeError, IndexError) as error:
             raise OSError(str(error).partition(". ")[0]) from None
 
 
 def holds_a_grid(dataset: "xarray.Dataset") -> bool:
-    """Otherwise it is one station's table, or one with dimensions for the year and the month."""
-    has_years = any(is_named_as(str(name), "year") for name in dataset.dims)
-    return not has_years and any(dataset[name].ndim > 1 for name in measured(dataset))
+    """Otherwise it is one station's table, or one that gives years and months but no dates."""
+    wide = [v for name in measured(dataset) if (v := dataset.variables[name]).ndim > 1]
+    has_years = any(is_named_as(str(name), "year") for name in dataset.variables)
+    return any(not has_years or _time_coordinate(dataset, variable) for variable in wide)
 
 
 def measured(dataset: "xarray.Dataset") -> list[str]:
@@ -89,7 +95,7 @@ class Layer:
         cls, dataset: "xarray.Dataset", name: str, origin: str, source: int, reading: Reading
     ) -> Self:
         variable = dataset.variables[name]
-        time = _time_coordinate(dataset, variable)
+        time = _time_coordinate(dataset, variable, reading.columns.get("date"))
         time_dims = dataset.variables[time].dims if time else ()
         others = [str(dim) for dim in variable.dims if dim not in time_dims]
         roles: list[Role] = ["latitude", "longitude"]
@@ -232,7 +238,9 @@ def _coordinate(
     return max([*declared, *named], key=lambda name: fitting[name].ndim, default=None)
 
 
-def _time_coordinate(dataset: "xarray.Dataset", variable: "xarray.Variable") -> str | None:
+def _time_coordinate(
+    dataset: "xarray.Dataset", variable: "xarray.Variable", named: str | None = None
+) -> str | None:
     def is_time(name: str, values: "xarray.Variable") -> bool:
         return (
             values.dtype.kind == "M"
@@ -245,12 +253,15 @@ def _time_coordinate(dataset: "xarray.Dataset", variable: "xarray.Variable") -> 
         str(name): values
         for name, values in dataset.variables.items()
         if values.ndim == 1 and values.size and values.dims[0] in variable.dims
-        if is_time(str(name), values)
+        if (name == named if named else is_time(str(name), values))
     }
     return max(found, key=lambda name: (found[name].size, name in variable.dims), default=None)
 
 
 def _steps(dataset: "xarray.Dataset", name: str) -> pd.DataFrame:
+    import cftime
+    import xarray
+
     variable = dataset.variables[name]
     times, units = variable.values, attribute(variable, "units")
     if (bounds := attribute(variable, "bounds")) in dataset.variables:
@@ -263,12 +274,10 @@ def _steps(dataset: "xarray.Dataset", name: str) -> pd.DataFrame:
             months = 12 * int(start[1]) + int(start[2]) - 1 + np.floor(times).astype(int)
             return pd.DataFrame({"month": months, "day": 1, "length": n_days(months)})
         if " since " in units:
-            import cftime
-
             calendar = attribute(variable, "calendar").casefold() or "standard"
             times = cftime.num2date(times, units, calendar)
         else:
             times = pd.to_datetime(times.astype(int).astype(str), format="%Y%m%d")
-    dates = times if hasattr(times[0], "calendar") else pd.DatetimeIndex(times)
-    rows = [(12 * date.year + date.month - 1, date.day, date.daysinmonth) for date in dates]
-    return pd.DataFrame(rows, columns=["month", "day", "length"]).astype(int)
+    dates = xarray.CFTimeIndex(times) if hasattr(times[0], "calendar") else pd.DatetimeIndex(times)
+    steps = {"month": month_numbers(dates), "day": dates.day, "length": dates.days_in_month}
+    return pd.DataFrame(steps).astype(int)

@@ -35,6 +35,11 @@ class Sites:
         gaps = (np.isnan(self.values[name]) for name in _NEEDED if name in self.values)
         return functools.reduce(np.logical_or, gaps)
 
+    @property
+    def with_values(self) -> Array:
+        """The positions of the sites that have any complete month."""
+        return np.flatnonzero(~self.is_gap.all(axis=0))
+
     def only(self, sites: Array | slice) -> "Sites":
         values = {name: np.ascontiguousarray(v[:, sites]) for name, v in self.values.items()}
         latitude, elevation = (np.asarray(v)[sites] for v in (self.latitude, self.elevation))

@@ -54,7 +54,9 @@ def site_maps(
             _draw_points(ax, sites, side, colours)
         if "marked" in sites:
             marked, size = sites[sites["marked"].astype(bool)], min(0.3 * side, 2) ** 2
-            ax.scatter(marked["longitude"], marked["latitude"], size, "k", lw=0, rasterized=True)
+            # Black would vanish on the darkest colours.
+            inks = np.where(marked["value"].abs() > 0.6 * limit, "white", "black")
+            ax.scatter(marked["longitude"], marked["latitude"], size, inks, lw=0, rasterized=True)
         ax.set(xlim=(west, east), ylim=(south, north), aspect=aspect, title=str(panel))
         ax.xaxis.set_major_formatter(lambda x, _: _degrees(180 - (180 - x) % 360, "EW"))
         ax.yaxis.set_major_formatter(lambda y, _: _degrees(y, "NS"))
@@ -85,7 +87,8 @@ def _draw_cells(
     rows = y_edges.searchsorted(sites["latitude"]) - 1
     cells[rows, x_edges.searchsorted(sites["longitude"]) - 1] = sites["value"]
     ax.set_facecolor(_BACKGROUND)
-    ax.pcolormesh(x_edges, y_edges, cells, cmap=colours.cmap, norm=colours.norm, rasterized=True)
+    low, high = colours.get_clim()
+    ax.pcolormesh(x_edges, y_edges, cells, cmap=_COLOURS, vmin=low, vmax=high, rasterized=True)
 
 
 def _draw_points(ax: Axes, sites: pd.DataFrame, side: float, colours: ScalarMappable) -> None:

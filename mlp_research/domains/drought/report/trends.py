@@ -32,7 +32,7 @@ def trends_table(series: Mapping[tuple[str, str], pd.Series]) -> ReportTable:
 def _by_station(data: pd.DataFrame) -> pd.DataFrame:
     slopes = data[["slope", "low", "high"]].itertuples(index=False)
     shown = data[["station", "index", "years"]].assign(
-        slope=[with_interval(*slope, ".3f") for slope in slopes],
+        slope=[with_interval(slope, low, high, ".3f") for slope, low, high in slopes],
         tau=data["tau"],
         p=data["p_adjusted"].map(p_value),
     )
