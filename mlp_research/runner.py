@@ -29,6 +29,7 @@ from mlp_research.store.writing import write_results
 from mlp_research.terminal import Terminal
 
 Where = Cluster | int | None  # A number of local workers, or None for the usual one.
+_FOLDS_A_WORKER = 3
 
 
 def carry_out(plan: Plan, folder: Path, where: Where, terminal: Terminal) -> Results:
@@ -73,7 +74,7 @@ def compute(
         if discard_if_damaged(folder / CACHE):
             terminal.warn(f"{folder / CACHE} is damaged, so its fits are made again.")
         with contextlib.closing(FitCache(folder / CACHE, pool.submit)) as cache:
-            evaluations = _evaluate(plan, todo, cache, terminal, on_trial)
+            evaluations = _evaluate(plan, todo, cache, terminal, on_trial, _at_once(plan, where))
     write_manifest(folder, manifest.model_copy(update={"complete": False}))
     write_journal(folder, evaluations)
     write_final_models(folder / MODELS, manifest, evaluations)
@@ -113,6 +114,7 @@ def _evaluate(
     cache: FitCache,
     terminal: Terminal,
     on_trial: Callable[[ModelOnFold, Trial], None],
+    at_once: int | None,
 ) -> list[Evaluation]:
     def report(entry: ModelOnFold, trial: Trial) -> None:
         on_trial(entry, trial)
@@ -125,7 +127,14 @@ def _evaluate(
 
     steps = ((e.model.name, n_trials(e.model, plan.study.tuning) + 1) for e in todo)
     with terminal.progress(steps) as advance:
-        return run_all(map(routine, todo))
+        return run_all(map(routine, todo), at_once)
+
+
+def _at_once(plan: Plan, where: Where) -> int | None:
+    """How many searches run together. Pools take turns, as a worker can keep few of their data."""
+    if isinstance(where, Cluster) or not any(task.parts for task in plan.tasks):
+        return None
+    return _FOLDS_A_WORKER * (where or default_count()) * len(plan.models)
 
 
 def _domain_files(plan: Plan, folder: Path) -> dict[str, Files]:

@@ -47,6 +47,7 @@ class TrainingPart:
     index: int | None
     seed: int
     n_inner: int
+    is_pool: bool = False  # Whether its problem has parts.
 
 
 @functools.lru_cache(maxsize=8)

@@ -86,7 +86,8 @@ def models_on_folds(
     """For the tasks of one `[data]` table."""
     first_parts: dict[str, TrainingPart] = {}  # By split.
     for task, reference in zip(tasks, shared, strict=True):
-        part = TrainingPart(reference, task.name, None, study.seed, study.tuning.folds)
+        n_inner, is_pool = study.tuning.folds, bool(task.parts)
+        part = TrainingPart(reference, task.name, None, study.seed, n_inner, is_pool)
         first, folds = first_parts.setdefault(task.key.split, part), task.folds(study.seed)
         for model in models:
             is_kept = model.name in study.final_models and task.problem.info.has_final

@@ -1,5 +1,6 @@
 """Runs many searches side by side in one thread, so that workers are never short of jobs."""
 
+import itertools
 import queue
 from collections.abc import Generator, Iterable
 from concurrent.futures import Future
@@ -12,12 +13,13 @@ T = TypeVar("T")
 Routine = Generator[Future[Any], Any, T]
 
 
-def run_all(routines: Iterable[Routine[T]]) -> list[T]:
-    """The routines' results, in the order given."""
+def run_all(routines: Iterable[Routine[T]], at_once: int | None = None) -> list[T]:
+    """The routines' results, in the order given. With `at_once`, only so many run together."""
     waiting = list(routines)
     results: dict[int, T] = {}
     ready: queue.SimpleQueue[tuple[int, Future[Any] | None]] = queue.SimpleQueue()
-    for position in range(len(waiting)):
+    unbegun = iter(range(len(waiting)))
+    for position in itertools.islice(unbegun, at_once):
         ready.put((position, None))
     while len(results) < len(waiting):
         position, done = ready.get()
@@ -25,6 +27,8 @@ def run_all(routines: Iterable[Routine[T]]) -> list[T]:
             future = waiting[position].send(done.result() if done else None)
         except StopIteration as stop:
             results[position] = stop.value
+            if (following := next(unbegun, None)) is not None:
+                ready.put((following, None))
         else:
             future.add_done_callback(lambda f, at=position: ready.put((at, f)))  # type: ignore[misc]
     return [results[position] for position in range(len(waiting))]

@@ -10,6 +10,7 @@ import signal
 import sys
 import tempfile
 import threading
+import warnings
 from collections.abc import Sequence
 from concurrent.futures import Executor, Future
 from typing import TYPE_CHECKING, Self
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
     from mlp_research.protocol.outcome import Outcome
 
 _BYTES_A_WORKER = 3 * 2**29
+_LEAST_GROWTH = 2**31
 _THREAD_COUNTS = [
     "OMP_NUM_THREADS",
     "OPENBLAS_NUM_THREADS",
@@ -83,6 +85,8 @@ class Workers:
         model = job.model
         shape = repr([value for value in model.params.values() if not isinstance(value, float)])
         dispatcher = self._for_networks if model.is_network else self._for_others
+        if job.part.is_pool:  # Its dataset costs more to make than any program does to compile.
+            return dispatcher.submit(job, (job.part.task_name, job.part.index))
         return dispatcher.submit(job, (job.part.task_name, model.kind_name, shape))
 
     def __enter__(self) -> Self:
@@ -97,8 +101,11 @@ class Workers:
 
 def _executor(scratch: str, idle: float | None, backend: str | None, gpu: Gpu | None) -> Executor:
     environment = dict.fromkeys(_THREAD_COUNTS, "1")
-    # loky would take the encodings and programs that a worker keeps for a leak, and restart it.
-    environment["LOKY_MAX_MEMORY_LEAK_SIZE"] = "1e15"
+    # A backend never frees the programs that it has compiled, so loky restarts a worker that has
+    # outgrown its share of half the memory. Kept encodings fill half of that share at most.
+    growth = max(_LEAST_GROWTH, psutil.virtual_memory().total // (2 * loky.cpu_count()))
+    environment["LOKY_MAX_MEMORY_LEAK_SIZE"] = str(growth)
+    warnings.filterwarnings("ignore", "A worker was restarted while", UserWarning, "loky")
     # Python would look for modules in the current folder, which may be someone else's run.
     environment |= {"TMPDIR": scratch, "PYTHONSAFEPATH": "1"}
     environment |= backend_environment(backend, gpu) if backend else {}

@@ -19,6 +19,7 @@ DEVELOPMENT = (
 )
 QUICK = "A quick run on a shrunken budget: not for publication."
 _COLUMNS = ["task", "model", "metric", "mean", "low", "high", "trials", "seconds"]
+_MAX_SHOWN_TASKS = 200
 
 
 def leaderboard(results: Results) -> pd.DataFrame:
@@ -62,12 +63,20 @@ def leaderboard_table(results: Results, board: pd.DataFrame) -> ReportTable:
     is_one_metric, has_intervals = board["metric"].nunique() == 1, board["low"].notna().any()
     errors = results.scores.groupby(["task", "metric", "model"])["value"].std()
     errors = errors.groupby(["task", "metric"]).median().to_dict()
-    boards, sources = dict(iter(board.groupby("task"))), _sources(manifest)
+    records: dict[str, list[dict[str, Any]]] = {}
+    for row in board.to_dict("records"):
+        records.setdefault(row["task"], []).append(row)
+    sources = _sources(manifest)
     rows, shown = [], []
-    for task in (task for task in manifest.tasks if task.name in boards):
-        of_task, leading = boards[task.name], task.metrics[0].name
+    scored = [task for task in manifest.tasks if task.name in records]
+    for position, task in enumerate(scored):
+        every_row, leading = [*records[task.name], *_quoted(task)], task.metrics[0].name
+        rows += [row | ({"quoted": "citation" in row} if sources else {}) for row in every_row]
+        if position >= _MAX_SHOWN_TASKS:
+            continue
+        of_task = pd.DataFrame(records[task.name])
         spreads = dict.fromkeys(labels, np.nan) | _spreads(task, of_task, errors)
-        for row in [*of_task.to_dict("records"), *_quoted(task)]:
+        for row in every_row:
             is_quoted = "citation" in row
             cells = {"Task": task.name} if len(manifest.tasks) > 1 else {}
             cells["Model"] = row["model"]
@@ -87,13 +96,14 @@ def leaderboard_table(results: Results, board: pd.DataFrame) -> ReportTable:
             if not is_quoted and row["model"] not in manifest.imported:
                 cells |= {"Trials": str(row["trials"]), "CPU s": f"{row['seconds']:.1f}"}
             shown.append(cells)
-            rows.append(row | ({"quoted": is_quoted} if sources else {}))
     has_own_rows = any(task.is_truth_table for task in manifest.tasks)
     caption = (
         f"Mean scores{'' if has_own_rows else ' on rows that took no part in fitting or tuning'}. "
         "Intervals are Nadeau and Bengio's over several folds, and a bootstrap on a single test "
         "set. Trials are for each outer fold; CPU time covers tuning and refitting on all of them."
     )
+    if len(scored) > _MAX_SHOWN_TASKS:
+        caption += f" The first {_MAX_SHOWN_TASKS} tasks are shown, and the CSV file has all."
     if manifest.pools:
         caption += " Tasks that share a model share its trials, and divide its time between them."
     caption = " ".join([caption, *quotations(manifest)])

@@ -59,7 +59,8 @@ def forecast():
 
     def run(problem, name, split=None, **given):
         kind = DOMAIN.kinds.by_name[name]
-        table = DOMAIN.defaults.settings(name, kind.defaults, given)
+        defaults = DOMAIN.defaults.for_data({"pool": bool(problem.info.parts)})
+        table = defaults.settings(name, kind.defaults, given)
         space = Space.parse(table, kind.settings, name)
         model = Model(name, name, kind, space, 0, DOMAIN.kinds.form).configured()
         splitter = problem.splitter(

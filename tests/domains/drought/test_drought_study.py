@@ -60,7 +60,7 @@ def test_the_report_leads_with_skill_and_admits_there_is_none(study):
     page = (study.folder / "report.html").read_text(encoding="utf-8")
     assert page.index("So no skill is shown") < page.index("<h2")
     assert '<h2 id="part-1">Skill against the known window' in page
-    for name in ("skill", "forecast_observed", "index"):
+    for name in ("skill", "forecast_observed", "index", "reliability"):
         assert (study.folder / "figures" / f"{name}.png").stat().st_size > 10_000
     events = pd.read_csv(study.folder / "tables" / "drought_events.csv")
     assert events["start"].min() < "1956"

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.random import default_rng
+from scipy.stats import energy_distance, norm
 from statsmodels.tsa.ar_model import AutoReg
 from statsmodels.tsa.statespace.sarimax import SARIMAX
 
@@ -14,9 +15,9 @@ from mlp_research.analysis.metrics import rmse
 from mlp_research.analysis.regression import coverage
 from mlp_research.data.dataset import Sample
 from mlp_research.domains.drought.domain import DOMAIN
-from mlp_research.domains.drought.metrics import skill
+from mlp_research.domains.drought.metrics import crps, skill
 from mlp_research.domains.drought.report.events import detections, drought_events
-from mlp_research.domains.drought.uncertainty import WindowIntervals
+from mlp_research.domains.drought.uncertainty import Distributions, WindowIntervals
 from mlp_research.forecasting.intervals import HeldOutErrors
 from mlp_research.study.schema import SplitSpec
 
@@ -162,8 +163,6 @@ def test_a_holdout_is_the_end_of_the_record(weather, problems):
 
 @given(st.floats(-3.09, 3.09), st.floats(0.05, 2))
 def test_normal_errors_give_the_normal_interval_and_chances(predicted, scale):
-    from scipy.stats import norm
-
     errors = norm.ppf(np.arange(1, 2000) / 2000)
     got = WindowIntervals(0.9).columns(
         HeldOutErrors(errors), np.array([predicted]), np.array([scale])
@@ -171,6 +170,56 @@ def test_normal_errors_give_the_normal_interval_and_chances(predicted, scale):
     ends = np.clip(norm.interval(0.9, predicted, scale), -3.09, 3.09)
     chances = -np.diff(norm.cdf([np.inf, -1, -1.5, -2, -np.inf], predicted, scale))
     np.testing.assert_allclose(np.concatenate(list(got.values())), [*ends, *chances], atol=2e-3)
+
+
+@given(st.floats(-3.09, 3.09), st.floats(0.05, 2))
+def test_no_class_is_impossible_or_certain(predicted, scale):
+    errors = HeldOutErrors([-1.0, 0.0, 0.0, 0.0, 1.0] + [1.5] * 1995)
+    got = WindowIntervals(0.9).columns(errors, np.array([predicted]), np.array([scale]))
+    chances = np.concatenate([values for name, values in got.items() if name.startswith("p_")])
+    assert ((chances > 1e-6) & (chances < 1 - 1e-6)).all()
+    assert chances.sum() == pytest.approx(1)
+
+
+def distribution(observed, predicted, scale, errors):
+    sides = np.array([observed]), np.array([predicted])
+    return Distributions(*sides, errors=np.sort(errors), scale=np.array([scale]))
+
+
+@given(st.floats(-3, 3), st.floats(-0.5, 0.5), st.floats(0.05, 0.6))
+def test_crps_has_the_closed_form_of_a_normal_distribution(observed, predicted, scale):
+    """As Gneiting et al. (2005) give it."""
+    errors, z = norm.ppf((np.arange(2000) + 0.5) / 2000), (observed - predicted) / scale
+    expected = scale * (z * (2 * norm.cdf(z) - 1) + 2 * norm.pdf(z) - 1 / np.sqrt(np.pi))
+    assert crps(distribution(observed, predicted, scale, errors)) == pytest.approx(expected, 1e-3)
+
+
+@given(st.floats(-3.09, 3.09), st.floats(-3.09, 3.09), st.floats(0.05, 3), st.integers(1, 30))
+def test_crps_is_the_energy_distance_to_the_clipped_outcomes(observed, predicted, scale, n):
+    errors = default_rng(n).standard_t(3, n).round(1)  # With ties.
+    outcomes = np.clip(predicted + scale * errors, -3.09, 3.09)
+    expected = energy_distance(outcomes, [observed]) ** 2 / 2
+    found = crps(distribution(observed, predicted, scale, errors))
+    assert found == pytest.approx(expected, abs=1e-9)
+
+
+def test_ridge_learns_a_predictor_that_acts_by_season(weather, problems, forecast):
+    """It foretells rain in winter and drought in summer, and so nothing over the year."""
+    frame = weather()
+    omen = default_rng(1).normal(size=len(frame))
+    effect = np.roll(omen, 1) * np.cos(np.pi / 6 * frame["month"])
+    frame = frame.assign(omen=omen, rain=frame["rain"] * np.exp(0.6 * effect))
+    [problem] = problems(frame, scales=1, predictors="omen")
+    assert skill(forecast(problem, "linear", penalty=10.0)[0]) > 0.1
+
+
+def test_a_reference_period_must_end_by_the_first_origin(weather, problems, forecast):
+    [problem] = problems(weather(), scales=3, leads=2, calibrate_from=1961, calibrate_until=1990)
+    with pytest.raises(UserError, match=r'1990 ends after 1990-11.*in 1989.*= "1991-02"'):
+        forecast(problem, "persistence")
+    [p] = forecast(problem, "persistence", {"test_from": "1991-02"})
+    index = spei(weather(), latitude=50, calibrate_from=1961, calibrate_until=1990)
+    np.testing.assert_allclose(p.observed, index.set_index("date")["spei_3"]["1991-02":])
 
 
 def test_intervals_hold_after_a_short_calibration(weather, problems, forecast):

@@ -107,11 +107,11 @@ def _one_lead(lead: int, scores: pd.DataFrame, region: pd.DataFrame) -> str:
     text = f"Lead {lead}: the mean skill is {scores['skill'].mean():z.1%}"
     if region.empty:
         return f"{text}."
-    found = [
-        f"significantly {verdict} than the known window for {listed(names)}"
-        for verdict in ("better", "worse")
-        if (names := list(region.loc[region["verdict"] == verdict, "index"]))
-    ]
+    found = []
+    for verdict in ("better", "worse"):
+        if names := list(region.loc[region["verdict"] == verdict, "index"]):
+            which = "every scale" if len(names) == len(region) > 1 else listed(names)
+            found.append(f"significantly {verdict} than the known window for {which}")
     return f"{text}, which over the region is {'; '.join(found) or 'not significant'}."
 
 

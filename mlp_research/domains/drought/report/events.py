@@ -5,27 +5,28 @@ import pandas as pd
 
 from ..uncertainty import CLASSES
 
-_COLUMNS = ["start", "end", "months", "peak", "class", "severity"]
-
 
 def drought_events(index: pd.Series) -> pd.DataFrame:
     """McKee's events: runs of negative months that reach -1. Severity is minus their sum.
 
     `index` has a value for every month, by date. A gap ends a run.
     """
-    is_dry = index < 0
-    dry = pd.DataFrame({"value": index, "date": index.index, "run": (~is_dry).cumsum()})[is_dry]
-    runs = dry.groupby("run").agg(
-        start=("date", "first"),
-        end=("date", "last"),
-        months=("value", "size"),
-        peak=("value", "min"),
-        severity=("value", "sum"),
-    )
-    runs = runs[runs["peak"] <= CLASSES["moderate"]].reset_index(drop=True)
-    n_reached = sum(runs["peak"].to_numpy() <= limit for limit in CLASSES.values())
-    runs["class"] = np.array(list(CLASSES))[n_reached - 1]
-    return runs.assign(severity=-runs["severity"])[_COLUMNS]
+    values = index.to_numpy()
+    is_dry = values < 0
+    edges = np.diff(is_dry.astype(int), prepend=0, append=0)
+    starts, stops = np.flatnonzero(edges > 0), np.flatnonzero(edges < 0)
+    deficits = np.where(is_dry, -values, 0)  # So the months between two runs add nothing.
+    peaks = -np.maximum.reduceat(deficits, starts)
+    n_reached = np.sum([peaks <= limit for limit in CLASSES.values()], axis=0, dtype=int)
+    runs = {
+        "start": index.index[starts],
+        "end": index.index[stops - 1],
+        "months": stops - starts,
+        "peak": peaks,
+        "class": np.array(list(CLASSES))[n_reached - 1],
+        "severity": np.add.reduceat(deficits, starts),
+    }
+    return pd.DataFrame({name: column[n_reached > 0] for name, column in runs.items()})
 
 
 def detections(forecasts: pd.DataFrame, by: list[str]) -> pd.DataFrame:

@@ -11,7 +11,7 @@ from .stored import stored_results
 
 def sentences(report: Report) -> Iterator[str]:
     stored = report.once(stored_results)
-    if any(spec.calibrate_from or spec.calibrate_until for spec in stored.specs):
+    if any(spec.has_reference_period for spec in stored.specs):
         yield (
             "A fixed reference period holds for the index alone: the known window and the models "
             "drew on all the training years."

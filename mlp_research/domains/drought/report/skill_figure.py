@@ -28,7 +28,7 @@ def skill_figure(stored: DroughtResults) -> Figure:
     ends = {"low": skill.quantile(tail), "mean": skill.mean(), "high": skill.quantile(1 - tail)}
     table = pd.DataFrame(ends).reset_index()
     table["is_near"] = (table["mean"] >= _FAR_BEHIND) | (table["model"] == stored.subject)
-    limits = _limits(table[table["is_near"]])
+    limits = _limits(table)
 
     cases = table.groupby(CASE, sort=False)
     n_columns = min(n_leads if n_leads > 1 else len(cases), 4)
@@ -59,11 +59,14 @@ def skill_figure(stored: DroughtResults) -> Figure:
     return Figure("skill", "Skill by scale and lead", caption, drawing, True)
 
 
-def _limits(near: pd.DataFrame) -> tuple[float, float]:
-    """Room for 0, every mean and the best stations. The worst may run off the axis."""
+def _limits(table: pd.DataFrame) -> tuple[float, float]:
+    """Room for 0, the near models' means and their best stations. Their worst may run off."""
+    near = table[table["is_near"]]
     left = np.nanmin([0, near["mean"].min(), max(near["low"].min(), 2 * _FAR_BEHIND)])
     right = np.nanmax([1, near["high"].max(), near["mean"].max()])
-    return min(left - 0.04 * (right - left), -0.35 * right), right + 0.04 * (right - left)
+    margin = 0.04 * (right - left)
+    room_for_numbers = 0 if table["is_near"].all() else 0.35 * right
+    return min(left - margin, -room_for_numbers), right + margin
 
 
 def _draw(ax: Axes, rows: pd.DataFrame, limits: tuple[float, float]) -> None:

@@ -109,7 +109,9 @@ def tests_table(report: Report) -> ReportTable:
 def detections_table(stored: DroughtResults) -> ReportTable:
     data = detections(stored.forecasts, [*CASE, "model"])
     data = data.sort_values(CASE, kind="stable")
-    shown = shown_table(data[data["model"].isin([stored.subject, REFERENCE])])
+    # The longest scale first: at the shortest, hardly any forecast is bold enough to be a warning.
+    rows = data[data["model"].isin([stored.subject, REFERENCE])]
+    shown = shown_table(rows.sort_values("index", ascending=False, kind="stable"))
     caption = (
         "Months over all stations in each class or worse: moderate from -1, severe from -1.5 and "
         "extreme from -2. A warning is a forecast value in the class. The false alarm ratio is "
