@@ -27,15 +27,16 @@ class Timing:
     gibibytes: list[float]  # Resident memory summed over all processes, four times a second.
 
 
-def peers_python() -> str:
+def peers_python(requirements: str = "requirements") -> str:
     """The peers' interpreter: `PEERS_PYTHON`, or one that is installed on first use."""
     if given := os.environ.get("PEERS_PYTHON"):
         return given
-    python, stamp = HERE / ".peers" / "bin" / "python", HERE / ".peers" / "installed"
+    folder, listed = HERE / ".peers" / requirements, HERE / "peers" / f"{requirements}.txt"
+    python, stamp = folder / "bin" / "python", folder / "installed"
     if not stamp.exists():
-        venv.create(HERE / ".peers", with_pip=True)
-        pins = ["-r", HERE / "peers" / "requirements.txt", "-c", HERE.parent / "constraints.txt"]
-        subprocess.run([python, "-m", "pip", "install", "--quiet", *pins], check=True)
+        venv.create(folder, with_pip=True)
+        pins = [] if "==" in listed.read_text() else ["-c", HERE.parent / "constraints.txt"]
+        subprocess.run([python, "-m", "pip", "install", "--quiet", "-r", listed, *pins], check=True)
         stamp.touch()
     return str(python)
 

@@ -13,12 +13,12 @@ _TEMPERATURES = np.geomspace(0.5, 2, 41)
 
 
 def greedy_weights(
-    predictions: Sequence[Array], target: Array, weights: Array | None = None
+    predictions: Sequence[Array], target: Array, weights: Array | None = None, power: int = 2
 ) -> Array:
     """Each step adds the model, with replacement, that lowers the squared error or log loss most.
 
     Each of `predictions` is (n_rows, n_classes), or else in the shape of `target`. `weights` are
-    the rows'. The models' weights sum to 1.
+    the rows'. The models' weights sum to 1. With a `power` of 1 the error is the absolute one.
     """
     rows = np.arange(0, len(target), -(-len(target) // _MAX_ROWS))
     has_classes = predictions[0].ndim > target.ndim
@@ -31,7 +31,7 @@ def greedy_weights(
     counts, total = np.zeros(len(values)), np.zeros(values.shape[1])
     factors = 1 if weights is None else weights[rows].repeat(len(total) // len(rows))
     for _ in range(N_STEPS):
-        losses = -np.log(total + values) if has_classes else np.square(total + values)
+        losses = -np.log(total + values) if has_classes else np.abs(total + values) ** power
         best = (losses * factors).sum(axis=1).argmin()
         counts[best] += 1
         total += values[best]

@@ -78,6 +78,7 @@ class Metric:
     # Each class's value from a confusion matrix, if the metric is their mean.
     by_class: Callable[[Array], Array] | None = None
     takes_weights: bool = False  # Whether it heeds the weights. A weighted study has no other.
+    is_absolute: bool = False  # Whether it weighs errors by their size, not by their square.
     is_signed: bool = False  # Whether it is best at 0, as a bias is.
     is_further: bool = False  # If so, the leaderboard shows it only where the study names it.
 
@@ -209,7 +210,7 @@ def roc_auc(p: Predictions) -> float:
 
 RMSE_LOG = _Weighted("rmse_log", "RMSE of log", rmse_log, loss=squared_log_errors, is_root=True)
 RMSE = _Weighted("rmse", "RMSE", rmse, loss=squared_errors, is_root=True)
-MAE = _Weighted("mae", "MAE", mae, loss=absolute_errors)
+MAE = _Weighted("mae", "MAE", mae, loss=absolute_errors, is_absolute=True)
 R2 = _Weighted("r2", "R\N{SUPERSCRIPT TWO}", r2, True, (-np.inf, 1.0))
 LOG_LOSS = _Weighted("log_loss", "Log loss", log_loss, needs_classes=True, loss=log_losses)
 ACCURACY = _Weighted(

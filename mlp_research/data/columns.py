@@ -9,7 +9,7 @@ import pandas as pd
 
 from mlp_research.data.cells import Cells, ColumnType
 from mlp_research.data.gaps import Span
-from mlp_research.data.table import folded
+from mlp_research.data.table import Spelling, Usual, folded
 from mlp_research.errors import UserError
 
 _ID_NAME = r"(?i:(.*[\W_])?(id|uuid|guid|pid)|index|rownames|row|unnamed.*)|.*[a-z](Id|ID)"
@@ -53,6 +53,14 @@ def describe_column(cells: Cells, name: str, kind: ColumnType) -> Column:
         key = plain if len(label) > 2 or plain in _SHORT_WORDS else label
         spellings.setdefault(key, label)
     return Column(name, kind, sorted(spellings.values(), key=lambda s: (s.casefold(), s)))
+
+
+def usual_spelling(spec: Spelling, cells: Cells, columns: Sequence[Column]) -> Usual:
+    """The study's keys on spelling, with what its table shows where it gives none."""
+    orders = {cells.day_order(column.name) for column in columns if column.kind == "date"} - {None}
+    shown = {"decimal": cells.decimal_mark, "day_first": orders.pop() if len(orders) == 1 else None}
+    given = spec.model_dump(include=set(Spelling.model_fields), exclude_none=True)
+    return Usual.parse(shown | given | {"features": [column.name for column in columns]})
 
 
 def is_named_like_id(name: str) -> bool:

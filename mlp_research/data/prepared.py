@@ -44,7 +44,22 @@ def _harmonised(patients: pd.DataFrame) -> pd.DataFrame:
     ).reset_index(drop=True)
 
 
+def _hourly_demand(half_hours: pd.DataFrame) -> pd.DataFrame:
+    hours = half_hours.groupby(np.arange(len(half_hours)) // 2).mean()
+    return pd.DataFrame(
+        {
+            "time": pd.date_range("2014-01-01", periods=len(hours), freq="h"),
+            "demand": hours["Demand"],
+            "workday": np.where(hours["WorkDay"] > 0.5, "yes", "no"),
+            "temperature": hours["Temperature"],
+        }
+    )
+
+
 PREPARED = {
+    "victoria/hourly": Preparation(
+        "fpp2/elecdemand", _hourly_demand, "The half hours of 2014 were averaged into hours."
+    ),
     "concrete/mixes": Preparation(
         "modeldata/concrete",
         _with_mixes,

@@ -25,16 +25,12 @@ class Correction(Form, ABC):
     @abstractmethod
     def offset_and_unit(self, features: pd.DataFrame) -> tuple[Array, Array]: ...
 
-    def weights(self, features: pd.DataFrame) -> Array | None:
-        """How much each row counts in training, if not all alike."""
-        return None
-
     def recast(self, sample: Sample) -> Sample:
         def make() -> tuple[Dataset, int]:
             features = sample.data.features
             inputs, (offset, unit) = self.inputs(features), self.offset_and_unit(features)
             target = (sample.data.target - offset) / unit
-            data = Dataset(inputs, target, trains_singly=True, weights=self.weights(features))
+            data = Dataset(inputs, target, trains_singly=True)
             return data, 8 * inputs.size
 
         return replace(sample, data=prepared([], (self, sample.data), make))

@@ -12,6 +12,7 @@ from mlp_research.protocol.evaluation import Calibrator, HeldOut
 from mlp_research.protocol.task import FoldData
 
 ERROR_SCALE = "error_scale"  # The `extra` column in which a problem gives each error's usual size.
+LOWEST = "lowest"  # And the one in which it may give the least that a value can be.
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,8 @@ class ForecastIntervals(Calibrator[HeldOutErrors]):
     ) -> Predictions:
         extra = dict(p.extra)
         columns = self.columns(calibration, p.predicted, extra.pop(ERROR_SCALE))
+        if LOWEST in extra:
+            columns["low"] = np.maximum(columns["low"], extra.pop(LOWEST))
         return replace(p, extra=extra | columns)
 
     def inflation(self, fold: FoldData) -> float:
@@ -51,5 +54,6 @@ class ForecastIntervals(Calibrator[HeldOutErrors]):
         """`low` and `high`, and whatever else a domain makes of the errors."""
         errors, tail = calibration.errors, (1 - self.level) / 2
         ends = np.interp([tail, 1 - tail], error_positions(len(errors)), errors)
+        ends = np.clip(ends, [-np.inf, 0], [0, np.inf])  # An interval holds its own forecast.
         low, high = predicted + scale * ends[:, None]
         return {"low": low, "high": high}

@@ -48,6 +48,7 @@ class Constant(Baseline):
 
 class LinearSettings(Scaled, _Weighted):
     penalty: float = Field(1.0, gt=0)
+    loss: Literal["squared", "huber"] = "squared"  # Of a regression.
 
 
 class Linear(Baseline):
@@ -62,14 +63,21 @@ class Linear(Baseline):
             searched["clip"] = {"choices": [0.0, 3.0]}
         return searched
 
+    def describe(self, table: Mapping[str, Any]) -> str:
+        if isinstance(loss := table.get("loss"), dict):
+            return f"{self.words}, with Huber's loss as a searched option"
+        return f"{self.words} with Huber's loss" if loss == "huber" else self.words
+
     def encoding(self, settings: LinearSettings, estimator: Any) -> Encoding:
         # One-hot columns are collinear, which a weak penalty hardly offsets in single precision.
         return Encoding.of(settings.scaling, settings.clip, is_double=True)
 
     def estimator(self, settings: LinearSettings, sample: Sample) -> Any:
-        from sklearn.linear_model import LogisticRegression, Ridge
+        from sklearn.linear_model import HuberRegressor, LogisticRegression, Ridge
 
         if not sample.data.n_classes:
+            if settings.loss == "huber":  # With the lowest limit, it is nearly the absolute error.
+                return HuberRegressor(epsilon=1.1, alpha=settings.penalty, tol=1e-3)
             return Ridge(settings.penalty)
         return LogisticRegression(
             C=1 / settings.penalty, class_weight=settings.weighting, max_iter=500
@@ -186,6 +194,7 @@ class BoostingSettings(BaggableSettings):
     leaf_rows: int = Field(10, ge=1)
     feature_share: float = Field(0.3, gt=0, le=1)
     penalty: float = Field(1.0, ge=0)
+    loss: Literal["squared", "absolute"] = "squared"  # Of a regression.
 
 
 class Boosting(FoldByFold, Baseline):
@@ -226,6 +235,7 @@ class Boosting(FoldByFold, Baseline):
             l2_regularization=settings.penalty,
             # Its own early stopping splits at random, whatever the study's kind of split.
             early_stopping=False,
+            **({} if sample.data.n_classes else {"loss": f"{settings.loss}_error"}),
         )
 
 

@@ -67,12 +67,12 @@ class Weighting:
         )
 
 
-def choose_weights(sample: Sample, held_out: Sequence[Array]) -> Weighting:
-    """From each trial's predictions out of fold for the sample's rows."""
+def choose_weights(sample: Sample, held_out: Sequence[Array], power: int = 2) -> Weighting:
+    """From each trial's predictions out of fold for the sample's rows, by errors to `power`."""
     is_held = np.all([is_known(p) for p in held_out], axis=0)
     predictions, target = [p[is_held] for p in held_out], sample.target[is_held]
     of_rows = sample.weights_of(sample.rows[is_held])
-    weights = greedy_weights(predictions, target, of_rows).tolist()
+    weights = greedy_weights(predictions, target, of_rows, power).tolist()
     if not sample.data.n_classes:
         return Weighting(weights, 1.0)
     return Weighting(weights, temperature(blended(predictions, weights), target, of_rows))
@@ -88,11 +88,11 @@ class ChooseBlend(Job[Weighting]):
 
     def _run(self, fold: FoldData) -> Weighting:
         sample, scores = self.model.form.recast(self._first_sample(fold)), []
+        power = 1 if fold.task.metric.is_absolute else 2
         sizes = np.geomspace(1, len(self.bagged), _N_BUDGETS).round().astype(int)
         for size in np.unique(sizes).tolist():
             bagged = self.bagged[:size]
-            found = choose_weights(sample, [bag.held_out for bag in bagged])
-
+            found = choose_weights(sample, [bag.held_out for bag in bagged], power)
             validation = self._score(fold, found, sample.rows, [bag.held_out for bag in bagged])
             test = self._score(fold, found, fold.fold.test, [bag.test for bag in bagged])
             scores.append((self.numbers[size - 1] + 1, validation, test))

@@ -16,11 +16,11 @@ from mlp_research.data.columns import (
     looks_like_id,
     read_category,
     read_features,
+    usual_spelling,
 )
 from mlp_research.data.dates import are_dates
 from mlp_research.data.generators import find_generator
 from mlp_research.data.sources import Source, generated, locate
-from mlp_research.data.table import Spelling, Usual
 from mlp_research.errors import UserError
 from mlp_research.study.schema import SplitSpec
 from mlp_research.wording import first_few
@@ -137,7 +137,7 @@ def load_cells(
         values = [np.where(weights > 0, of_target, np.nan) for of_target in values]
     loaded = Loaded(
         spec,
-        _usual(spec, tables[0], columns),
+        usual_spelling(spec, tables[0], columns),
         sources,
         columns,
         _stack([read_features(cells, columns) for cells in tables]),
@@ -153,14 +153,6 @@ def load_cells(
     )
     remarks = list(dict.fromkeys(note for cells in tables for note in cells.notes()))
     return replace(loaded, remarks=remarks), list(zip(targets, values, strict=True))
-
-
-def _usual(spec: TableSpec, cells: Cells, columns: Sequence[Column]) -> Usual:
-    """The study's keys on spelling, with what its table shows where it gives none."""
-    orders = {cells.day_order(column.name) for column in columns if column.kind == "date"} - {None}
-    shown = {"decimal": cells.decimal_mark, "day_first": orders.pop() if len(orders) == 1 else None}
-    given = spec.model_dump(include=set(Spelling.model_fields), exclude_none=True)
-    return Usual.parse(shown | given | {"features": [column.name for column in columns]})
 
 
 def _with_real_names(spec: TableSpec, cells: Cells) -> TableSpec:

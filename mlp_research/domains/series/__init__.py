@@ -1,0 +1,1 @@
+"""Forecasts of any series: river flow, load, air quality."""

@@ -1,0 +1,1 @@
+"""From a table with times to series on a regular clock."""
