@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtr, stdtrit
+import scipy  # Its modules are imported on first use.
 
 from mlp_research.analysis.metrics import Array
 
@@ -35,11 +35,9 @@ def mann_kendall(values: Array) -> pd.DataFrame:
 
 def benjamini_hochberg(p: Array) -> Array:
     """Adjusted p-values that bound the share of false discoveries. NaN stays."""
-    from scipy.stats import false_discovery_control  # Slow to import.
-
     adjusted = np.array(p, float)
     is_tested = ~np.isnan(adjusted)
-    adjusted[is_tested] = false_discovery_control(adjusted[is_tested])
+    adjusted[is_tested] = scipy.stats.false_discovery_control(adjusted[is_tested])
     return adjusted
 
 
@@ -77,9 +75,9 @@ def _tested(series: Array) -> Array:
     # The variance is itself estimated. These degrees of freedom match its relative error.
     freedom = np.maximum(n * (1 - correlation**2) / 2, 1)
     statistic = np.maximum(np.abs(score) - 1, 0) / np.maximum(error, 1e-12)
-    half = stdtrit(freedom, 0.975) * error / 2
+    half = scipy.special.stdtrit(freedom, 0.975) * error / 2
     low, high = ranked(np.round(n_pairs / 2 - half) - 1), ranked(np.round(n_pairs / 2 + half))
-    p = 2 * stdtr(freedom, -statistic)
+    p = 2 * scipy.special.stdtr(freedom, -statistic)
     return np.column_stack([slope, low, high, score / n_pairs, correlation, p])
 
 

@@ -14,7 +14,7 @@ from types import ModuleType
 from typing import Self, TypeAlias
 
 import numpy as np
-from scipy.special import expit, gammainc, ndtr
+import scipy
 
 from mlp_research.analysis.metrics import Array
 
@@ -46,13 +46,14 @@ class LogLogistic:
         return cls(*_or_symmetric(is_valid, sample, location, scale, shape))
 
     def probability(self, sums: Array, calendar: Array) -> Array:
-        return expit(self.log_odds(sums, calendar))
+        return scipy.special.expit(self.log_odds(sums, calendar))
 
     def log_odds(self, sums: Array, calendar: Array) -> Array:
         z = (sums - self.location[calendar]) / self.scale[calendar]
         shape = np.where(self.shape == 0, 1e-12, self.shape)[calendar]
         with np.errstate(divide="ignore"):  # Beyond the distribution's bound lies 0 or 1.
-            return np.log1p(np.maximum(-shape * z, -1)) / -shape
+            z *= -shape  # In place, for the sake of grids.
+            return np.divide(np.log1p(np.maximum(z, -1, out=z), out=z), -shape, out=z)
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,7 @@ class Gamma:
         return cls(np.where(is_valid, shape, 1.0), np.where(is_valid, scale, wet_mean), dry_share)
 
     def probability(self, sums: Array, calendar: Array) -> Array:
-        wet = gammainc(self.shape[calendar], sums / self.scale[calendar])
+        wet = scipy.special.gammainc(self.shape[calendar], sums / self.scale[calendar])
         return _with_zeros(sums, wet, self.dry_share[calendar])
 
 
@@ -98,8 +99,9 @@ class Pearson3:
         is_normal = np.abs(self.skew[calendar]) < 1e-5
         skew = np.where(is_normal, 1, self.skew[calendar])
         shape = 4 / skew**2
-        from_bound = gammainc(shape, np.maximum(shape + 2 * z / skew, 0))
-        return np.where(is_normal, ndtr(z), np.where(skew > 0, from_bound, 1 - from_bound))
+        from_bound = scipy.special.gammainc(shape, np.maximum(shape + 2 * z / skew, 0))
+        skewed = np.where(skew > 0, from_bound, 1 - from_bound)
+        return np.where(is_normal, scipy.special.ndtr(z), skewed)
 
 
 @dataclass(frozen=True)

@@ -32,7 +32,7 @@ from .reading.records import Sites
 from .spec import Reading
 from .trends import adjusted, trends
 
-_VALUES_A_BLOCK = 2**16  # What a thread works on at once, so that its arrays stay in the cache.
+_VALUES_A_BLOCK = 2**17  # What a thread works on at once, so that its arrays stay in the cache.
 _MAX_THREADS = 8
 
 

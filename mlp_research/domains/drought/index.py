@@ -4,11 +4,12 @@ Arrays have months on their first axis. Any second axis is for many sites at onc
 """
 
 from dataclasses import dataclass
+from statistics import NormalDist
 from typing import Self
 
 import numpy as np
+import scipy  # It imports `special` on first use, which SPEI on a grid is spared.
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy.special import expit, logit, ndtr, ndtri
 
 from mlp_research.analysis.metrics import Array
 from mlp_research.errors import UserError
@@ -25,9 +26,11 @@ CLIP = 3.09  # One in a thousand. No record is long enough to tell rarer values 
 MIN_YEARS = 10
 WIDER_PERIOD = "Calibrate on more years."
 # The index as a function of its probability's log-odds, in straight pieces up to the clip.
-_LOG_ODDS, _STEP = np.linspace(logit(ndtr(-CLIP)), logit(ndtr(CLIP)), 4097, retstep=True)
-_SLOPES = np.diff(ndtri(expit(_LOG_ODDS))) / _STEP
-_INTERCEPTS = ndtri(expit(_LOG_ODDS[:-1])) - _SLOPES * _LOG_ODDS[:-1]
+_AT_CLIP = np.log(NormalDist().cdf(CLIP) / NormalDist().cdf(-CLIP))
+_LOG_ODDS, _STEP = np.linspace(-_AT_CLIP, _AT_CLIP, 4097, retstep=True)
+_DEVIATES = np.array([NormalDist().inv_cdf(p) for p in 1 / (1 + np.exp(-_LOG_ODDS))])
+_SLOPES = np.diff(_DEVIATES) / _STEP
+_INTERCEPTS = _DEVIATES[:-1] - _SLOPES * _LOG_ODDS[:-1]
 
 
 @dataclass(frozen=True)
@@ -64,14 +67,15 @@ class Index:
 
     def standardise(self, sums: Array, months: Array) -> Array:
         """The index for `sums` of water that end in `months`, which broadcast against them."""
-        return np.clip(ndtri(self.distribution.probability(sums, months % 12)), -CLIP, CLIP)
+        probability = self.distribution.probability(sums, months % 12)
+        return np.clip(scipy.special.ndtri(probability), -CLIP, CLIP)
 
     def standardise_quickly(self, sums: Array, months: Array) -> Array:
         """As `standardise`, to single precision. A table spares SPEI its two slowest functions."""
         if not isinstance(self.distribution, LogLogistic):
             return self.standardise(sums, months)
         place = self.distribution.log_odds(sums, months % 12)
-        np.clip(place, _LOG_ODDS[0], _LOG_ODDS[-1], out=place)
+        np.clip(place, -_AT_CLIP, _AT_CLIP, out=place)
         with np.errstate(invalid="ignore"):  # A gap takes any row, and stays NaN.
             row = (place * (1 / _STEP) + len(_LOG_ODDS) // 2).astype(np.intp)
         place *= _SLOPES.take(row, mode="clip")

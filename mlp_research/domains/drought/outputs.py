@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from mlp_research.analysis.metrics import Array
-from mlp_research.analysis.significance import LEVEL
 from mlp_research.errors import UserError
 from mlp_research.files import open_output
 from mlp_research.store.spreadsheet import write_csv
@@ -176,6 +175,8 @@ def _draw_index(
 
 def _draw_trends(trends: pd.DataFrame, request: Request) -> None:
     if request.trend_map:
+        from mlp_research.analysis.significance import LEVEL  # Imports SciPy's functions.
+
         values = trends[_PLACE].assign(
             panel=trends["index"].map(_title),
             value=trends["slope"],

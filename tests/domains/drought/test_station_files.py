@@ -255,6 +255,7 @@ MISTAKES = [
     (lambda f: f.assign(year=f["year"].mask(f.index == 4, 195)), {}, "row 5: '195' is not a year"),
     (lambda f: f.assign(month=f["month"] + 1), {}, "row 9: '13' is not a month"),
     (lambda f: dated(f, "%d/%m/%y"), {}, "year of two digits"),
+    (lambda f: dated(f, "%Y").assign(Date=18719 + 30 * f.index), {}, "spreadsheet's count of days"),
     (lambda f: f.drop(columns="month"), {}, "no date column"),
     (lambda f: f.drop(columns="tmean"), {}, "no tmean column.*SPI"),
     (lambda f: f.assign(tmean=np.nan), {}, "'tmean' has no values"),

@@ -12,7 +12,9 @@ from . import units
 _TEMPERATURE = "(air)?(t|temp|temperature|t2m)"
 _HUMIDITY = "(rel|relative)?(humidity|hum)|rhum|rh|hurs"
 # The heights and units that follow the names of Penman-Monteith's inputs.
-_UNIT = r"(\d+m?|[mk]?j|k?wh?|c?m2|[hk]?pa|mb|kmh?|[km]ph|ms|knots?|kts?|hours|hrs|percent|pct)*"
+_UNIT = (
+    r"(\d+m?(mean)?|[mk]?j|k?wh?|c?m2|[hk]?pa|mb|kmh?|[km]ph|ms|knots?|kts?|hours|hrs|percent|pct)*"
+)
 # Matched against a column's name without its case, punctuation and unit. The names of the
 # German weather service begin with "mo" for months, and end in "k" for days.
 _NAMES: dict[Role, str] = {
@@ -30,8 +32,8 @@ _NAMES: dict[Role, str] = {
     "tmean": f"(mean|avg|average)?{_TEMPERATURE}(mean|avg|ave|average|med)?|tas|tg|tm|tmp|mott|tmk",
     "tmax": f"max(imum)?{_TEMPERATURE}|{_TEMPERATURE}max(imum)?|tasmax|tx|tmx|motx|txk",
     "tmin": f"min(imum)?{_TEMPERATURE}|{_TEMPERATURE}min(imum)?|tasmin|tn|tmn|motn|tnk",
-    "radiation": f"((solar|global|shortwave)?(radiation|rad)(sum)?|solar|srad|rsds|allskysfcswdwn)"
-    f"{_UNIT}",
+    "radiation": "((solar|global|shortwave)?(radiation|rad)(sum)?|solar|srad|rsds|rs(?=mj|w)"
+    f"|allskysfcswdwn){_UNIT}",
     "sunshine": f"(sun|sunshine|tsun|sund|ssd|sdk|mosd)(duration)?(min|minutes)?{_UNIT}",
     "vapour_pressure": f"((actual)?vapou?r(pressure)?|vap|vp|ea){_UNIT}",
     "dewpoint": f"(dew(point)?{_TEMPERATURE}?|tdew|td|t2mdew|d2m|tdps)(mean)?{_UNIT}",

@@ -23,7 +23,7 @@ from .records import ESTIMABLE, Sites
 MAX_CELLS = 2_000_000
 MAX_MONTHS = 1000 * 12
 # Cells times months times arrays. Chunks are read and unpacked anew for each tile, so it is larger.
-_TILE_VALUES, _CHUNKED_TILE_VALUES = 2**22, 2**26
+_TILE_VALUES, _CHUNKED_TILE_VALUES = 2**23, 2**26
 _VALUES_A_READ = 2**22
 _ROUNDING = 0.01  # Packing and spectral models leave amounts just below 0.
 

@@ -172,6 +172,11 @@ def _dates(cells: Cells, name: str) -> pd.Series:
     if column.dtype.kind == "M" or spelling.date_format:
         return cells.dates(name)
     texts = column.astype("str").fillna("")
+    if texts.str.fullmatch(r"\d{5}(\.\d+)?").all():
+        raise UserError(
+            f"{cells.table.origin}, column {name!r} has numbers such as {texts.iloc[0]}, which are "
+            "a spreadsheet's count of days. Format the column as dates, and save the file again."
+        )
     for written, iso in _RESPELT:
         texts = texts.str.replace(written, iso, regex=True)
     parts = texts.head(1000).str.extract(r"^(\d\d?)[-/.](\d\d?)[-/.]").dropna().nunique()

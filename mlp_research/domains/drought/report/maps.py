@@ -97,7 +97,7 @@ def _draw_points(ax: Axes, sites: pd.DataFrame, side: float, colours: ScalarMapp
     ax.scatter(
         sites["longitude"],
         sites["latitude"],
-        min(0.7 * side, 7) ** 2 if is_few else (1.4 * side) ** 2,
+        min(0.7 * side, 7) ** 2 if is_few else (1.15 * side) ** 2,
         colours.to_rgba(sites["value"].to_numpy()),
         edgecolors="0.3",
         linewidths=0.4 if is_few else 0,
