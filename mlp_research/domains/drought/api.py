@@ -14,7 +14,7 @@ from mlp_research.errors import UserError
 from .gridded import index_grid
 from .index import Index, cut_to_record, describe_record
 from .reading.grid_files import GridFile, find_grids, grid_files
-from .reading.grids import Grid
+from .reading.grids import WeatherGrid
 from .reading.months import as_dates
 from .reading.netcdf import is_xarray
 from .reading.records import Record
@@ -113,7 +113,7 @@ def trends_of(frames: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
     return station_trends({key: values for key, values in series.items() if key[1] != "pet"})
 
 
-def only_grid(files: Sequence[GridFile], sources: Sequence[Any], reading: Reading) -> Grid:
+def only_grid(files: Sequence[GridFile], sources: Sequence[Any], reading: Reading) -> WeatherGrid:
     """The one grid that all the sources make up."""
     for position in sorted(set(range(len(sources))) - {file.source for file in files}):
         name = "A DataFrame" if isinstance(sources[position], pd.DataFrame) else sources[position]
@@ -127,7 +127,7 @@ def only_grid(files: Sequence[GridFile], sources: Sequence[Any], reading: Readin
     return first
 
 
-def _of_grid(grid: Grid, with_pet: bool, with_trends: bool) -> "xarray.Dataset":
+def _of_grid(grid: WeatherGrid, with_pet: bool, with_trends: bool) -> "xarray.Dataset":
     from .grid_output import index_contents, trends_contents  # Imports xarray.
 
     contents = index_contents(grid, with_pet)

@@ -1,14 +1,13 @@
 """The distribution of each calendar month's sums.
 
 A sample has shape (n_years, 12) or (n_years, 12, n_sites), with NaN for gaps. Each parameter has
-that shape without the years. climate-indices fits all but the log-logistic distribution, for which
-importing it would take longer than the fits of ten thousand sites.
+that shape without the years. climate-indices fits Pearson III. The usual two are fitted here, as
+its import and its checks take several times as long as the fits of ten thousand sites.
 """
 
 import functools
 import logging
 import threading
-import warnings
 from dataclasses import dataclass
 from types import ModuleType
 from typing import Self, TypeAlias
@@ -20,8 +19,7 @@ from mlp_research.analysis.metrics import Array
 
 from .spec import Reading
 
-# The library is imported and its warnings are silenced by one thread at a time.
-_LIBRARY = threading.Lock()
+_IMPORTING = threading.Lock()  # A grid's threads must not restore each other's logging.
 _LEAST_WET_YEARS = 4  # That a shape needs.
 
 
@@ -66,15 +64,15 @@ class Gamma:
 
     @classmethod
     def fit(cls, sample: Array) -> Self:
-        with _LIBRARY, warnings.catch_warnings(action="ignore"):  # On sample sizes, which we check.
-            compute = _climate_indices().compute
-            shape, scale = compute.gamma_parameters(
-                sample.copy(), 1, 1, len(sample), compute.Periodicity.monthly
-            )
+        """By Thom's approximation to the maximum likelihood."""
         n_wet, wet_mean, dry_share = _wet_and_dry(sample)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            a = np.log(wet_mean) - np.log(np.where(sample > 0, sample, 1)).sum(axis=0) / n_wet
+            shape = (1 + np.sqrt(1 + 4 * a / 3)) / (4 * a)
         # With too few wet years for a shape, take the exponential distribution.
         is_valid = (n_wet >= _LEAST_WET_YEARS) & (shape > 0) & (shape < 1e6)
-        return cls(np.where(is_valid, shape, 1.0), np.where(is_valid, scale, wet_mean), dry_share)
+        shape = np.where(is_valid, shape, 1.0)
+        return cls(shape, wet_mean / shape, dry_share)
 
     def probability(self, sums: Array, calendar: Array) -> Array:
         wet = scipy.special.gammainc(self.shape[calendar], sums / self.scale[calendar])
@@ -169,7 +167,7 @@ def _or_symmetric(
 
 def _pearson3_parameters(sample: Array) -> tuple[Array, Array, Array, Array]:
     """The mean, standard deviation and skew, and whether they are a usable fit."""
-    with _LIBRARY:
+    with _IMPORTING:
         library = _climate_indices()
     mean, deviation, skew, is_valid = library.lmoments.fit_spatial(sample)
     # Where most years are alike, the bound can cut them off, and all would count as extreme.

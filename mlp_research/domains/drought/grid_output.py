@@ -16,7 +16,7 @@ from mlp_research.files import replacing
 
 from .gridded import output_names
 from .index import CLIP, cut_to_record
-from .reading.grids import Grid
+from .reading.grids import WeatherGrid
 from .reading.months import as_dates
 from .reading.netcdf import attribute
 
@@ -51,7 +51,7 @@ class GridContents:
         return xarray.Dataset(self.variables, self.coordinates, _ABOUT)
 
 
-def index_contents(grid: Grid, with_pet: bool) -> GridContents:
+def index_contents(grid: WeatherGrid, with_pet: bool) -> GridContents:
     """The grid's coordinates, and a variable for each output, which takes no memory yet."""
     reading, rain = cut_to_record(grid.reading, grid.months, "")[0], grid.rain
     time, times = _times(grid)
@@ -74,7 +74,7 @@ def index_contents(grid: Grid, with_pet: bool) -> GridContents:
     return _on_cells(grid, variables, times)
 
 
-def trends_contents(grid: Grid, trends: pd.DataFrame) -> GridContents:
+def trends_contents(grid: WeatherGrid, trends: pd.DataFrame) -> GridContents:
     """Variables such as `spei_12_slope`, from a row for each index and cell."""
     variables = {}
     for name, rows in trends.groupby("index", sort=False):
@@ -141,7 +141,7 @@ def _describe(stored: Any, attributes: Mapping[Any, Any]) -> None:
             stored.attrs[key] = np.bytes_(value) if is_plain else value
 
 
-def _times(grid: Grid) -> tuple[str, dict[str, xarray.Variable]]:
+def _times(grid: WeatherGrid) -> tuple[str, dict[str, xarray.Variable]]:
     """The dimension of time and its coordinates: the input's if that has one step a month."""
     rain = grid.rain
     assert rain.time is not None
@@ -157,7 +157,7 @@ def _times(grid: Grid) -> tuple[str, dict[str, xarray.Variable]]:
 
 
 def _on_cells(
-    grid: Grid, variables: dict[str, xarray.Variable], times: dict[str, xarray.Variable]
+    grid: WeatherGrid, variables: dict[str, xarray.Variable], times: dict[str, xarray.Variable]
 ) -> GridContents:
     """With the input's coordinates, their bounds and its projection."""
     rain, given = grid.rain, grid.rain.dataset.variables

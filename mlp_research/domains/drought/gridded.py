@@ -24,8 +24,8 @@ from .index import (
     running_sum,
     too_short,
 )
-from .notes import Tally
-from .reading.grids import Grid
+from .notes import ClimateSums
+from .reading.grids import WeatherGrid
 from .reading.netcdf import Tile
 from .reading.quantities import unplaced
 from .reading.records import Sites
@@ -46,7 +46,7 @@ class GridSummary:
 class _Block:
     """What some cells leave besides their index."""
 
-    tally: Tally | None
+    climate: ClimateSums | None
     n_years: Array  # (n_scales, n_cells): the calibration years of each cell's poorest month.
     trends: list[pd.DataFrame]
 
@@ -56,7 +56,7 @@ def output_names(reading: Reading, with_pet: bool) -> list[str]:
     return [*names, "pet"] if with_pet and reading.index == "spei" else names
 
 
-def index_grid(grid: Grid, outputs: Mapping[str, Any], with_trends: bool) -> GridSummary:
+def index_grid(grid: WeatherGrid, outputs: Mapping[str, Any], with_trends: bool) -> GridSummary:
     """Fill `outputs`: for each of `output_names`, an array or a file's variable (time, *cells)."""
     months = grid.months
     reading, notes = cut_to_record(grid.reading, months, grid.origin)
@@ -65,19 +65,19 @@ def index_grid(grid: Grid, outputs: Mapping[str, Any], with_trends: bool) -> Gri
     most = int(_n_years(np.arange(len(months)) >= longest - 1, months, period))
     if most < MIN_YEARS:
         raise too_short(grid.origin, reading, longest, months[period], most, fix)
-    tally, most, n_cells, n_short, tests = None, 0, 0, 0, []
+    climate, most, n_cells, n_short, tests = None, 0, 0, 0, []
     for block in _blocks(grid, reading, period, outputs, with_trends):
-        if block.tally:
-            tally = tally + block.tally if tally else block.tally
+        if block.climate:
+            climate = climate + block.climate if climate else block.climate
         most = max(most, block.n_years[-1].max())
         n_cells += block.n_years.shape[1]
         n_short += int((block.n_years[-1] < MIN_YEARS).sum())
         tests += block.trends
-    if tally is None or most < MIN_YEARS:
+    if climate is None or most < MIN_YEARS:
         place = f"Every cell of {grid.origin}"
         raise too_short(place, reading, longest, months[period], most, fix)
-    grid.check_climate(tally.means())
-    notes += tally.notes(f"{grid.origin}, {n_cells:,} of {grid.n_cells:,} cells")
+    grid.check_climate(climate.means())
+    notes += climate.notes(f"{grid.origin}, {n_cells:,} of {grid.n_cells:,} cells")
     if n_short:
         notes.append(
             f"{n_short:,} of those cells lack {MIN_YEARS} years without a gap for some calendar "
@@ -88,7 +88,11 @@ def index_grid(grid: Grid, outputs: Mapping[str, Any], with_trends: bool) -> Gri
 
 
 def _blocks(
-    grid: Grid, reading: Reading, period: Array, outputs: Mapping[str, Any], with_trends: bool
+    grid: WeatherGrid,
+    reading: Reading,
+    period: Array,
+    outputs: Mapping[str, Any],
+    with_trends: bool,
 ) -> Iterator[_Block]:
     """Threads work on one tile while the one before it is written and the next is read."""
     n_months = len(grid.months)
@@ -125,7 +129,7 @@ def _blocks(
         pool.shutdown(cancel_futures=True)
 
 
-def _placed(sites: Sites, cells: Array, grid: Grid) -> Sites:
+def _placed(sites: Sites, cells: Array, grid: WeatherGrid) -> Sites:
     """With the latitude and elevation that the user gave, where the grid has none."""
     needs = {"latitude": {"tmean", "tmax"}, "elevation": {"wind"}}
     placed: dict[str, Any] = {}
@@ -175,7 +179,7 @@ def _block(
             results[name][:, _as_range(fitted)] = values
             if positions is not None:
                 tests.append(trends(values, months).assign(index=name, cell=positions[fitted]))
-    return _Block(Tally.of(sites, heat, pet), n_years, tests)
+    return _Block(ClimateSums.of(sites, heat, pet), n_years, tests)
 
 
 def _n_years(is_known: Array, months: Array, period: Array) -> Array:

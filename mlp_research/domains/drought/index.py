@@ -16,7 +16,7 @@ from mlp_research.errors import UserError
 
 from . import pet
 from .distributions import Distribution, LogLogistic, fit_distribution
-from .notes import Tally
+from .notes import ClimateSums
 from .penman_monteith import penman_monteith
 from .reading.months import as_text
 from .reading.records import PREDICTOR, Record, Sites
@@ -127,7 +127,7 @@ def describe_record(record: Record) -> list[str]:
     """How it was read, and its climate, by which a reader can tell a wrong unit."""
     sites, values = record.arrays, record.values
     heat = heat_index(sites, np.ones(len(values), bool))
-    climate = Tally.of(sites, heat, evaporation(sites, heat)).notes(record.station)
+    climate = ClimateSums.of(sites, heat, evaporation(sites, heat)).notes(record.station)
     gaps = [
         f"{record.station}: the predictor {name.removeprefix(PREDICTOR)} lacks {n_gaps:,} of its "
         f"{len(values):,} months."

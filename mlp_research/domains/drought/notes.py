@@ -16,7 +16,7 @@ from .spec import setting
 
 
 @dataclass(frozen=True)
-class Tally:
+class ClimateSums:
     """Sums over sites, so that those of a grid's parts add up."""
 
     months: Array

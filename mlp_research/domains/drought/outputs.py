@@ -16,7 +16,7 @@ from mlp_research.store.spreadsheet import write_csv
 from . import api
 from .gridded import index_grid
 from .reading.grid_files import cell_names, grid_files
-from .reading.grids import Grid
+from .reading.grids import WeatherGrid
 from .reading.months import as_dates, as_text
 from .reading.netcdf import SUFFIXES
 from .reading.stations import read_records, with_latitudes
@@ -106,7 +106,7 @@ def _write_stations(
     return notes, f"{len(table):,} months"
 
 
-def _write_grid(grid: Grid, request: Request) -> tuple[list[str], str]:
+def _write_grid(grid: WeatherGrid, request: Request) -> tuple[list[str], str]:
     from .grid_output import index_contents, trends_contents, writing  # Imports xarray.
 
     _check_places(request, len(grid.rain.coordinates) == 2, grid.origin)

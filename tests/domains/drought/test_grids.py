@@ -276,3 +276,24 @@ def test_a_failure_leaves_the_old_file(run, tmp_path):
         spei("out.nc")
     assert sorted(path.name for path in tmp_path.iterdir()) == ["0.nc", "out.nc"]
     assert (tmp_path / "out.nc").read_text() == "old"
+
+
+@pytest.mark.parametrize("options", [{}, {"index": "spi", "distribution": "pearson3"}], ids=str)
+def test_dry_and_frozen_cells_are_as_stations_too(options):
+    grid = make_grid()
+    grid["tmp"][:, 1] -= 30
+    grid["pre"][DATES.month <= 2, 1] = 0
+    grid["pre"][10, 1, 1] = 3
+    found = next(iter(spei(grid, scales=1, **options).values()))
+    np.testing.assert_allclose(found, as_stations(grid, scales=1, **options), atol=1e-6)
+
+
+def test_a_dimension_of_stations_names_them(run, expected, monkeypatch):
+    monkeypatch.setattr(grids, "_TILE_VALUES", 1)  # So that one tile is all sea.
+    listed = make_grid().stack(n=["lat", "lon"]).reset_index("n")
+    listed["station_name"] = ("n", list("abcdef"))
+    run(listed, options="-o a.csv")
+    run(listed.set_coords("station_name"))
+    table, found = pd.read_csv("a.csv"), xarray.load_dataset("out.nc")
+    assert list(table["station"].unique()) == list(found["station_name"][1:]) == list("bcdef")
+    np.testing.assert_allclose(found["spei_3"], expected.reshape(-1, 6), atol=1e-6)

@@ -15,13 +15,13 @@ from mlp_research.data.cells import Cells
 from mlp_research.data.table import Table
 from mlp_research.errors import UserError
 
-from ..notes import Tally
+from ..notes import ClimateSums
 from ..spec import PENMAN_MONTEITH, Reading, Role, setting
 from . import netcdf
 from .columns import find_column, is_named_as
-from .grids import Grid, Quantity
+from .grids import Quantity, WeatherGrid
 from .months import SUMMED
-from .netcdf import Layer, attribute
+from .netcdf import GridLayer, attribute
 from .quantities import Conversion, conversion, weather_columns
 from .records import PREDICTOR, Record, cell_name, station_name
 
@@ -68,7 +68,9 @@ def grid_files(sources: Sequence[Any]) -> Iterator[list[GridFile]]:
         yield files
 
 
-def find_grids(files: Sequence[GridFile], reading: Reading, has_predictors: bool) -> list[Grid]:
+def find_grids(
+    files: Sequence[GridFile], reading: Reading, has_predictors: bool
+) -> list[WeatherGrid]:
     """A grid for each region that the files give precipitation for."""
     every = [(file, name) for file in files for name in netcdf.measured(file.dataset)]
     origin = files[0].origin if len(files) == 1 else f"The set of {len(files)} grids"
@@ -81,7 +83,9 @@ def find_grids(files: Sequence[GridFile], reading: Reading, has_predictors: bool
     if is_penman_monteith and (elevation := find_column(table, "elevation", named)):
         names["elevation"] = elevation
     layers = {
-        role: [Layer.of(f.dataset, n, f.origin, f.source, reading) for f, n in every if n == name]
+        role: [
+            GridLayer.of(f.dataset, n, f.origin, f.source, reading) for f, n in every if n == name
+        ]
         for role, name in names.items()
     }
     grids, rains = [], layers["precipitation"]
@@ -92,7 +96,7 @@ def find_grids(files: Sequence[GridFile], reading: Reading, has_predictors: bool
     return grids
 
 
-def cell_records(grid: Grid) -> list[Record]:
+def cell_records(grid: WeatherGrid) -> list[Record]:
     """Each cell with values as a station."""
     months, parts, n_cells = grid.months, [], 0
     positions = np.arange(grid.n_cells).reshape(grid.rain.shape)
@@ -109,8 +113,8 @@ def cell_records(grid: Grid) -> list[Record]:
         parts.append((np.ravel(positions[tile])[cells], sites.only(cells)))
     if not n_cells:
         raise UserError(f"{grid.origin} has no cell with all the values that the index needs.")
-    tallies = [Tally.of(sites) for _, sites in parts]
-    grid.check_climate(sum(tallies[1:], tallies[0]).means())
+    sums = [ClimateSums.of(sites) for _, sites in parts]
+    grid.check_climate(sum(sums[1:], sums[0]).means())
     n_known = [(~sites.is_gap).sum(axis=0) for _, sites in parts]
     # Cells at the edge of a mask may have a few months, while a file of late months has few in all.
     is_long = np.concatenate(n_known).max() >= 2 * _LEAST_MONTHS
@@ -134,7 +138,7 @@ def cell_records(grid: Grid) -> list[Record]:
     return records
 
 
-def cell_names(grid: Grid) -> Array:
+def cell_names(grid: WeatherGrid) -> Array:
     """By a variable of stations' names, else by latitude and longitude, else by position."""
     rain, named = grid.rain, grid.reading.columns.get("station")
     for name, variable in rain.dataset.variables.items():
@@ -178,7 +182,7 @@ def _with_standard_names(
     return reading.model_copy(update={"columns": columns})
 
 
-def _grid(rain: Layer, layers: dict[str, list[Layer]], reading: Reading) -> Grid:
+def _grid(rain: GridLayer, layers: dict[str, list[GridLayer]], reading: Reading) -> WeatherGrid:
     if rain.time and (np.abs(rain.coordinate("latitude")) > 90).any():
         raise UserError(f"{rain.origin} has latitudes beyond 90. Give them in degrees north.")
     quantities, elevation = {}, None
@@ -199,10 +203,10 @@ def _grid(rain: Layer, layers: dict[str, list[Layer]], reading: Reading) -> Grid
         else:
             units = [_conversion(role, layer, reading) for layer in fitting]
             quantities[role] = Quantity.of(role, fitting, units)
-    return Grid(reading, quantities, elevation)
+    return WeatherGrid(reading, quantities, elevation)
 
 
-def _conversion(role: str, layer: Layer, reading: Reading) -> Conversion:
+def _conversion(role: str, layer: GridLayer, reading: Reading) -> Conversion:
     if role.startswith(PREDICTOR):
         return Conversion("its own unit", True, 1.0)
     stated = attribute(layer.variable, "units").strip()

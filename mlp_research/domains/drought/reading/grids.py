@@ -16,7 +16,7 @@ from mlp_research.errors import UserError
 from ..spec import Reading, setting
 from . import quantities
 from .months import SUMMED, as_text, days_to_spare, has_days, n_days
-from .netcdf import Layer, Tile
+from .netcdf import GridLayer, Tile
 from .quantities import Conversion
 from .records import ESTIMABLE, Sites
 
@@ -33,13 +33,13 @@ class Quantity:
     """One of a grid's variables, which may be spread over files of some years each."""
 
     role: str
-    layers: Sequence[Layer]
+    layers: Sequence[GridLayer]
     units: Sequence[Conversion]
     steps: pd.DataFrame
     is_daily: bool
 
     @classmethod
-    def of(cls, role: str, layers: Sequence[Layer], units: Sequence[Conversion]) -> "Quantity":
+    def of(cls, role: str, layers: Sequence[GridLayer], units: Sequence[Conversion]) -> "Quantity":
         steps = pd.concat([layer.steps for layer in layers], keys=range(len(layers)))
         is_daily, name = has_days(steps), layers[0].name
         again = steps.duplicated(["month", "day"] if is_daily else ["month"])
@@ -60,12 +60,12 @@ class Quantity:
 
 
 @dataclass(frozen=True, eq=False)
-class Grid:
+class WeatherGrid:
     """Quantities on the cells of the precipitation, for every month of its span."""
 
     reading: Reading
     quantities: dict[str, Quantity]
-    elevation: Layer | None
+    elevation: GridLayer | None
     notes: dict[str, None] = field(default_factory=dict)  # Reading adds to them.
 
     def __post_init__(self) -> None:
@@ -85,7 +85,7 @@ class Grid:
                     self.notes[unit.note.replace("{}", layer.name)] = None
 
     @property
-    def rain(self) -> Layer:
+    def rain(self) -> GridLayer:
         return self.quantities["precipitation"].layers[0]
 
     @property
@@ -193,7 +193,7 @@ class Grid:
                     values = self._converted(given.astype(float), quantity.role, layer, unit)
                     yield positions[steps][is_wanted], values
 
-    def _converted(self, given: Array, role: str, layer: Layer, unit: Conversion) -> Array:
+    def _converted(self, given: Array, role: str, layer: GridLayer, unit: Conversion) -> Array:
         for code in pd.to_numeric(self.reading.missing or [], errors="coerce"):
             given[np.isclose(given, code, 1e-6, 0)] = np.nan
         values = given if (unit.zero, unit.factor) == (0, 1) else unit.convert(given)

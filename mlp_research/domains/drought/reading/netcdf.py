@@ -49,7 +49,7 @@ def open_netcdf(path: Path) -> "xarray.Dataset":
                 create_default_indexes=False,
             )
         except (ValueError, TypeError, IndexError) as error:
-            raise OSError(str(error).partition(". ")[0]) from None
+            raise OSError("it is not a whole file of NetCDF-4 or classic NetCDF") from error
 
 
 def holds_a_grid(dataset: "xarray.Dataset") -> bool:
@@ -77,7 +77,7 @@ def attribute(variable: "xarray.Variable", key: str) -> str:
 
 
 @dataclass(frozen=True, eq=False)
-class Layer:
+class GridLayer:
     """One variable of one file. Its values are read only when they are asked for."""
 
     origin: str  # For messages.
@@ -142,7 +142,7 @@ class Layer:
         variable = self.dataset.variables[self.coordinates[role]]
         return np.broadcast_to(_arranged(variable.values, variable.dims, self.dims), self.shape)
 
-    def aligned(self, grid: "Layer") -> Self | None:
+    def aligned(self, grid: "GridLayer") -> Self | None:
         """With its cells in the order of `grid`'s, or None if it does not hold them all."""
         axes, own_axes = grid._axes(), self._axes()
         if not axes or not own_axes:
@@ -186,7 +186,7 @@ class Layer:
         axes = {role: (str(v.dims[0]), v.values.astype(float)) for role, v in found.items()}
         return axes if len(axes) == 2 else {}
 
-    def _is_placed_as(self, grid: "Layer") -> bool:
+    def _is_placed_as(self, grid: "GridLayer") -> bool:
         roles = self.coordinates.keys() & grid.coordinates.keys()
         if any((_apart(self.coordinate(r), grid.coordinate(r)) > _SAME_PLACE).any() for r in roles):
             return False

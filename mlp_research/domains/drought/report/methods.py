@@ -60,7 +60,7 @@ def _index(spec: DroughtSpec) -> str:
 
 
 def _calibration(spec: DroughtSpec, version: str) -> str:
-    library = "" if spec.family == "log-logistic" else f" with climate-indices {version}".rstrip()
+    library = f" with climate-indices {version}".rstrip() if spec.family == "pearson3" else ""
     ends = {"from": spec.calibrate_from, "until": spec.calibrate_until}
     period = " ".join(f"{word} {year}" for word, year in ends.items() if year is not None)
     return (
