@@ -1,14 +1,13 @@
-"""Drought studies by station and pooled, and the index against climate-indices.
+"""Drought studies by station and pooled.
 
     python benchmarks/drought.py study
     python benchmarks/drought.py pool [STATES ...]
     python benchmarks/drought.py speed
-    python benchmarks/drought.py index
 
-The study is the default one, at lead 1 and tested from 1991. Seven stations are real. Ten are
+`study` is the default one, at lead 1 and tested from 1991. Seven stations are real. Ten are
 shuffled copies of five of them, which fill the count and show what is left of the skill:
 `years` moves whole years, and `months` moves each calendar month's years on their own.
-`study` and `index` need the data sets `metoffice` and `stations`.
+It needs the data sets `metoffice` and `stations`.
 
 `pool` sets pooled models beside those for each division, for SPEI-3 at lead 3 with Niño 3.4,
 tested from 1995. A region is some states' numbers: `02,41` is Arizona and Texas. `speed` times a
@@ -46,23 +45,6 @@ DIVISIONS = {
 }
 FROM_1995 = {"method": "time", "test_from": "1995-01"}
 POOLED_MODELS = {"mlp": {}, "linear": {}, "trend_window": {}, "known_window": {}}
-PEER = """
-import sys
-import pandas as pd
-from climate_indices import compute, eto, indices
-results = []
-for station, own in pd.read_csv(sys.argv[1]).groupby("station", sort=False):
-    first, last = int(own["year"].min()), int(own["year"].max())
-    pet = eto.eto_thornthwaite(own["tmean"].to_numpy(copy=True), own["latitude"].iloc[0], first)
-    results.append(own[["station", "year", "month"]].assign(**{
-        f"spei_{scale}": indices.spei(
-            own["precipitation"].to_numpy(copy=True), pet, scale, indices.Distribution.loglogistic,
-            compute.Periodicity.monthly, first, first, last,
-        )
-        for scale in (1, 3, 6, 12)
-    }))
-pd.concat(results).to_csv(sys.argv[2], index=False)
-"""
 
 
 def real_records() -> dict[str, Record]:
@@ -157,29 +139,8 @@ def speed(folder: Path) -> None:
     print((folder / "run" / "tables" / "region.md").read_text(encoding="utf-8"))
 
 
-def index(folder: Path) -> None:
-    """From a CSV file to a CSV file of four scales, as whole processes: the best of three."""
-    record, rng, rows = real_records()["nclimdiv_1401"], np.random.default_rng(0), []
-    for n_stations in (1, 17, 170):
-        copies = [shuffled(record, "years", f"copy {i}", rng) for i in range(n_stations)]
-        pd.concat(copies).to_csv(folder / "in.csv", index=False)
-        ours, peer = (
-            min(timed([command], folder).seconds for _ in range(3))
-            for command in (
-                [*OURS, "spei", "in.csv", "-o", "ours.csv"],
-                [sys.executable, "-c", PEER, "in.csv", "peer.csv"],
-            )
-        )
-        a, b = (pd.read_csv(folder / name).filter(like="spei") for name in ("ours.csv", "peer.csv"))
-        rows.append(
-            {"stations": n_stations, "months": len(a), "seconds": ours, "climate-indices": peer}
-            | {"ratio": ours / peer, "largest difference": (a - b).abs().max(axis=None)}
-        )
-    show("drought_index", rows)
-
-
 if __name__ == "__main__":
-    part = {"study": study, "pool": pool, "speed": speed, "index": index}[sys.argv[1]]
+    part = {"study": study, "pool": pool, "speed": speed}[sys.argv[1]]
     out = OUT / f"drought_{sys.argv[1]}"
     shutil.rmtree(out, ignore_errors=True)
     out.mkdir(parents=True)

@@ -31,7 +31,7 @@ class Defaults(Section):
 
     def for_data(self, data: Toml) -> Self:
         """With the changes that `[data]` calls for. A list of models replaces the usual one."""
-        table = self.to_table() | {"when": {}}
+        table: Toml = self.to_table() | {"when": {}}
         for key, changes in self.when.items():
             if any(keys.get(key) is True for keys in named_tables(data).values()):
                 kinds = {

@@ -156,16 +156,16 @@ class DroughtProblem(Problem):
         last = int(self._months[train].max())
 
         def make() -> tuple[Forecasts, int]:
-            # Filled in place, since a large pool has no room for a second copy.
-            table, target, start = None, np.empty(len(self._months)), 0
+            target, start = np.empty(len(self._months)), 0
             for station in self._stations:
-                record, rows = station.record, slice(start, start := start + len(station.issues))
+                record, rows = station.record, slice(start, start + len(station.issues))
                 maker = FeatureMaker.fit(record, self._spec, self._scale, self._lead, last)
                 columns = maker.columns(record, station.issues, self._spec.pool)
-                table = np.empty((len(columns), len(target))) if table is None else table
-                table[:, rows] = list(columns.values())
+                if not start:  # Filled in place, since a large pool has no room for a second copy.
+                    table = np.empty((len(columns), len(target)))
+                table[:, rows], start = list(columns.values()), rows.stop
                 target[rows] = maker.index.series(record)[station.issues + self._lead]
-            features = pd.DataFrame(np.transpose(table), columns=list(columns), copy=False)
+            features = pd.DataFrame(table.T, columns=list(columns), copy=False)
             data = Forecasts(
                 features,
                 target,

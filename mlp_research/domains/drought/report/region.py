@@ -45,7 +45,8 @@ def region_table(report: Report) -> ReportTable:
     # The interval is in units of RMSE, and the window's own RMSE turns it into a share.
     shares = window[["gain", "low", "high"]].div(window["rival_rmse"], axis=0)
     shown = shown.drop(columns=f"Against {REFERENCE}")
-    shown.insert(2, "Skill (95% interval)", [with_interval(*s, ".1%") for s in shares.to_numpy()])
+    skills = [with_interval(gain, low, high, ".1%") for gain, low, high in shares.to_numpy()]
+    shown.insert(2, "Skill (95% interval)", skills)
     shown.insert(3, "p (Holm)", window["p_holm"].map(p_value).to_numpy())
     caption = (
         f"The percentage by which the RMSE of {model}, over all stations and months, is below the "
