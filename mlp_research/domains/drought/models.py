@@ -20,7 +20,7 @@ from .forms import Lags, WindowCorrection
 if TYPE_CHECKING:
     from mlp_research.models.training import Training
 
-_TRIAL_MEMBERS = 2
+TRIAL_MEMBERS = 2
 
 
 class CappedSettings(MlpSettings):
@@ -31,7 +31,7 @@ class CappedSettings(MlpSettings):
         """Where the steps are capped, the rows are so many that two members rank the settings."""
         if self.max_steps is None or self.is_bagged or self.members == "auto":
             return self
-        return self.model_copy(update={"members": min(self.n_members, _TRIAL_MEMBERS)})
+        return self.model_copy(update={"members": min(self.n_members, TRIAL_MEMBERS)})
 
     def sized_for(self, n_rows: int, n_numbers: int, n_levels: int = 0) -> Self:
         sized = super().sized_for(n_rows, n_numbers, n_levels)

@@ -3,7 +3,9 @@
 from collections.abc import Iterator
 
 from mlp_research.reporting.report import Report
+from mlp_research.wording import listed
 
+from ..models import TRIAL_MEMBERS
 from .predictors import predictor_names, predictor_tests
 from .region import region_tests
 from .stored import stored_results
@@ -23,6 +25,12 @@ def sentences(report: Report) -> Iterator[str]:
             "its own record. Models that correct the window were also given the station's climate, "
             "from its training months: the normals of precipitation and PET in the months ahead "
             "and over the year, their variability, and the first two harmonics of precipitation."
+        )
+    models = report.manifest.study.models
+    if capped := [name for name in report.manifest.networks if "max_steps" in models[name]]:
+        yield (
+            f"The epochs of {listed(capped)} were fewer where the rows were many, and tuning "
+            f"trials trained at most {TRIAL_MEMBERS} networks of an ensemble."
         )
     if names := predictor_names(stored):
         yield f"The outside predictors were {names}, as known in the month of issue."

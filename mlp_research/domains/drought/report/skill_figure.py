@@ -76,10 +76,10 @@ def _draw(ax: Axes, rows: pd.DataFrame, limits: tuple[float, float]) -> None:
             ax.plot([row.low, row.high], [place, place], color=row.colour, linewidth=1)
             ax.plot(row.mean, place, "o", ms=4, color=row.colour)
         elif np.isfinite(row.mean):
-            text = f"\N{LEFTWARDS ARROW} \N{MINUS SIGN}{-row.mean:.0f}"
+            text = f"\N{LEFTWARDS ARROW} \N{MINUS SIGN}{-row.mean:.0f}%"
             where = ax.get_yaxis_transform()
             ax.text(0.01, place, text, transform=where, va="center", size=6.5, color="0.35")
     ax.set_xlim(limits)
-    ax.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+    ax.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
     ax.tick_params(axis="y", length=0)
     ax.grid(axis="x", alpha=0.3)
