@@ -50,7 +50,8 @@ def dates(column: str, spelling: str) -> Callable[[pd.DataFrame], pd.Series]:
 CASES = {
     "Victoria's load": Case("fpp2/elecdemand", "Demand", "2014", "30min", 48, (1, 12, 48)),
     "Key West's water": Case(
-        "Stat2Data/KeyWestWater", "WaterTemp", dates("DateTime", "%m/%d/%Y %H:%M"), "h", 24, (1, 6, 24)
+        "Stat2Data/KeyWestWater", "WaterTemp", dates("DateTime", "%m/%d/%Y %H:%M"),
+        "h", 24, (1, 6, 24),
     ),
     "Chicago's riders": Case("modeldata/Chicago", "ridership", "2001-01-22", "D", 7, (1, 3, 7)),
     "US births": Case("mosaicData/Births", "births", "1969", "D", 7, (1, 3, 7)),

@@ -26,6 +26,7 @@ FIRST = [
     "house-prices-kaggle",
     "concrete-mixes",
     "breast-cancer",
+    "electricity",
     "drought",
     "vpn",
     "land-use",

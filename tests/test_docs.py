@@ -27,7 +27,7 @@ from mlp_research.cli import app
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-QUICK_MODEL = {"table": "linear", "drought": "linear", "traffic": "tree", "land-use": "linear"}
+QUICK_MODEL = {"table": "linear", "drought": "linear", "series": "linear", "traffic": "tree", "land-use": "linear"}
 
 
 def blocks(page):
@@ -56,6 +56,8 @@ def home(tmp_path, runs, plots, monkeypatch, page):
     plots.drop(columns="tonnes").to_csv("later.csv", index=False)
     {
         "drought": write_station,
+        "spei": write_weather,
+        "series": write_river,
         "traffic": write_captures,
         "land-use": write_maps,
         "published": write_mixes,
@@ -68,12 +70,27 @@ def write_mixes():
     mixes.rename(columns={"compressive_strength": "strength"}).to_csv("mixes.csv", index=False)
 
 
+def write_river():
+    rng, dates = np.random.default_rng(0), pd.date_range("2013-01-01", "2016-06-30")
+    rain = pd.Series(rng.gamma(0.5, 6, len(dates)).round(1))
+    frame = pd.DataFrame({"date": dates, "flow": rain.ewm(5).mean().shift(), "rain": rain})
+    frame.loc[len(frame) - 7 :, ["flow", "rain"]] = np.nan
+    frame.assign(holiday=np.where(dates.day == 1, "yes", "no")).to_csv("river.csv", index=False)
+
+
 def write_station():
     rng, months = np.random.default_rng(0), np.arange(12 * 45)
     frame = pd.DataFrame({"year": 1975 + months // 12, "month": months % 12 + 1})
     frame["rain_mm"] = rng.gamma(2, 30, len(months)).round(1)
     frame["tmean_c"] = rng.normal(14 - 10 * np.cos(months * np.pi / 6), 1).round(1)
     frame.to_csv("chitral.csv", index=False)
+
+
+def write_weather():
+    write_station()
+    grid = runpy.run_path(str(ROOT / "tests/domains/drought/test_grids.py"))["make_grid"]()
+    grid[["pre"]].to_netcdf("rain.nc")
+    grid[["tmp"]].to_netcdf("temperature.nc")
 
 
 def write_captures():

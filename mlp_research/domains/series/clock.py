@@ -15,6 +15,7 @@ from mlp_research.wording import counted
 Unit = Literal["second", "day", "weekday", "month", "number"]
 HOUR, DAY = 3600, 86_400  # In seconds.
 _EPOCH = pd.Timestamp(0).as_unit("us")
+_FIRST_DAY = np.datetime64("1970-01-01")
 _SECOND = pd.Timedelta(seconds=1).as_unit("us")
 # The lengths of a day, a week and a year in each unit.
 _CYCLES: dict[Unit, dict[str, float]] = {
@@ -104,7 +105,7 @@ class Clock:
             first, following = ((whole + i).astype("M8[M]").astype("M8[D]") for i in (0, 1))
             days = np.minimum(first + (self.day - 1), following - 1)
         elif self.unit == "weekday":
-            days = np.busday_offset("1970-01-01", whole)
+            days = np.busday_offset(_FIRST_DAY, whole)
         else:
             days = whole.astype("M8[D]")
         return pd.Series(days.astype("M8[us]"))
@@ -151,7 +152,7 @@ def _count(times: pd.Series, unit: Unit, in_utc: bool = False) -> Array:
     days = times.to_numpy().astype("M8[D]")
     if unit == "day":
         return days.astype(float)
-    return np.busday_count("1970-01-01", days) - 0.5 * ~np.is_busday(days)
+    return np.busday_count(_FIRST_DAY, days) - 0.5 * ~np.is_busday(days)
 
 
 def _intervals(counts: Array, series: Rows) -> Array:

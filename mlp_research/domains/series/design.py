@@ -12,9 +12,9 @@ from mlp_research.data.splits import Rows
 from mlp_research.forecasting.intervals import ERROR_SCALE
 
 from . import inputs
-from .error_scale import ErrorScale
+from .error_scale import RecentErrors
 from .history import History
-from .inputs import Input, Reference
+from .inputs import Candidate, Reference
 from .rules import Past, Rule, rules_for
 from .seasons import Seasons
 from .selection import as_block, forward_selection
@@ -43,7 +43,7 @@ class Design:
     seasons: Seasons
     rule: Rule
     usual_error: float  # The rule's, for a series that has not yet moved.
-    error_scale: ErrorScale
+    error_scale: RecentErrors
     is_positive: bool  # Whether no value was below 0.
     inputs: dict[str, str]  # By name, what each is made from.
 
@@ -72,7 +72,7 @@ class Design:
             seasons,
             rule,
             usual_error,
-            ErrorScale(),
+            RecentErrors(),
             is_positive,
             {},
         )
@@ -89,7 +89,7 @@ class Design:
         kept = [entry for entry in candidates if entry.name in chosen] or candidates[:2]
         return replace(
             design,
-            error_scale=ErrorScale.fit(reference, errors[rule], seasons.lengths),
+            error_scale=RecentErrors.fit(reference, errors[rule], seasons.lengths),
             inputs={entry.name: entry.source for entry in kept},
         )
 
@@ -107,7 +107,7 @@ class Design:
         unit = (usual + np.where(np.isnan(recent), usual, np.abs(recent))) / 2
         return Reference(past, origins, errors, offset[origins], unit, usual)
 
-    def candidates(self, reference: Reference) -> Iterator[Input]:
+    def candidates(self, reference: Reference) -> Iterator[Candidate]:
         history, origins = reference.past.history, reference.origins
         rules = rules_for(self.seasons.lengths, self.horizon, self.is_positive)
         yield from inputs.own_inputs(reference, self.seasons.lengths, rules)

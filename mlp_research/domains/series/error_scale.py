@@ -16,7 +16,7 @@ _SHARES = (0.5, 0.8, 0.95)
 
 
 @dataclass(frozen=True)
-class ErrorScale:
+class RecentErrors:
     """A weighted mean of the rule's usual error and of its latest `window` errors.
 
     With a `season` above 1, those are the errors at the target's time of season.

@@ -1,6 +1,7 @@
 """One or more series on a clock, with a place for every step."""
 
 import functools
+import itertools
 from dataclasses import dataclass
 
 import numpy as np
@@ -44,11 +45,23 @@ class History:
 
         Gaps are passed over. Each series is summed apart, so that none rounds another's.
         """
-        first = pd.Series(values).groupby(self.series).transform("first").to_numpy()
-        is_known = ~np.isnan(values)
-        parts = pd.DataFrame({"sum": np.where(is_known, values - first, 0), "n": is_known * 1.0})
-        totals = parts.groupby(self.phases(stride), sort=False).cumsum().to_numpy()
-        before = np.arange(len(values)) - window * stride
-        is_inside = (before >= self.starts)[:, None]
-        sums, counts = (totals - np.where(is_inside, totals[np.maximum(before, 0)], 0)).T
-        return first + sums / np.where(counts, counts, np.nan)
+        means = np.empty(len(values))
+        for span in self._spans:
+            means[span] = _running_mean(values[span], window, stride)
+        return means
+
+    @functools.cached_property
+    def _spans(self) -> list[slice]:
+        edges = np.searchsorted(self.series, np.arange(len(self.names) + 1))
+        return list(itertools.starmap(slice, itertools.pairwise(edges)))
+
+
+def _running_mean(values: Array, window: int, stride: int) -> Array:
+    is_known = ~np.isnan(values)
+    first = values[is_known.argmax()]  # Sums of what differs from it keep their last digits.
+    parts = np.zeros((2, -(-len(values) // stride) * stride))
+    parts[:, : len(values)] = np.where(is_known, values - first, 0), is_known
+    totals = parts.reshape(2, -1, stride).cumsum(axis=1)
+    totals[:, window:] = totals[:, window:] - totals[:, :-window]
+    sums, counts = totals.reshape(2, -1)[:, : len(values)]
+    return first + sums / np.where(counts, counts, np.nan)

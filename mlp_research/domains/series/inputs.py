@@ -24,7 +24,7 @@ _N_HARMONICS = {"day": 4, "week": 0, "year": 3}
 
 
 @dataclass(frozen=True)
-class Input:
+class Candidate:
     name: str
     source: str  # The user's column that it is made from, or a part of the calendar.
     make: Callable[[], Any]  # Gives numbers, a categorical, or a sine and a cosine as (n, 2).
@@ -62,12 +62,14 @@ def own_lags(past: Past, seasons: Sequence[int]) -> dict[int, bool]:
 
 def own_inputs(
     reference: Reference, seasons: Sequence[int], rules: Sequence[Rule]
-) -> Iterator[Input]:
+) -> Iterator[Candidate]:
     """The target's past, less the rule's forecast and in units of that rule's recent errors."""
     past, name = reference.past, reference.past.column
 
-    def entry(words: str, make: Callable[..., Array], *arguments: Any, basic: bool) -> Input:
-        return Input(f"{name} [{words}]", name, lambda: reference.relative(make(*arguments)), basic)
+    def entry(words: str, make: Callable[..., Array], *arguments: Any, basic: bool) -> Candidate:
+        return Candidate(
+            f"{name} [{words}]", name, lambda: reference.relative(make(*arguments)), basic
+        )
 
     for steps, is_basic in own_lags(past, seasons).items():
         yield entry(f"lag {steps}", past.lag, steps, basic=is_basic)
@@ -80,7 +82,7 @@ def own_inputs(
         )
 
 
-def level_inputs(reference: Reference) -> Iterator[Input]:
+def level_inputs(reference: Reference) -> Iterator[Candidate]:
     """Which series it is, how high it stands and how restless it is. The lags no longer show."""
     past, name, at = reference.past, reference.past.column, reference.origins
     usual = reference.usual_unit
@@ -88,15 +90,15 @@ def level_inputs(reference: Reference) -> Iterator[Input]:
     def height() -> Array:
         return np.arcsinh((past.latest[at] - past.mean(LONG_WINDOW)[at]) / usual)
 
-    yield Input(f"{name} [level]", name, height, True)
-    yield Input(f"{name} [volatility]", name, lambda: np.log(reference.unit / usual), True)
+    yield Candidate(f"{name} [level]", name, height, True)
+    yield Candidate(f"{name} [volatility]", name, lambda: np.log(reference.unit / usual), True)
     history = past.history
     if history.names != [""]:
         labels = functools.partial(pd.Categorical.from_codes, history.series[at], history.names)
-        yield Input("[series]", "series", labels, True)
+        yield Candidate("[series]", "series", labels, True)
 
 
-def calendar_inputs(history: History, targets: Rows, cycles: Sequence[str]) -> Iterator[Input]:
+def calendar_inputs(history: History, targets: Rows, cycles: Sequence[str]) -> Iterator[Candidate]:
     """Of the time that is forecast, on the local clock."""
     times = functools.cache(lambda: history.clock.times(history.steps[targets]).dt)
     shares = {
@@ -117,20 +119,20 @@ def calendar_inputs(history: History, targets: Rows, cycles: Sequence[str]) -> I
     for cycle in cycles:
         for k in range(1, 1 + min(_N_HARMONICS[cycle], int(history.clock.cycles[cycle] / 2))):
             make = functools.partial(waves, cycle, k)
-            yield Input(f"[{cycle}, wave {k}]", f"time of {cycle}", make, k < 3)
+            yield Candidate(f"[{cycle}, wave {k}]", f"time of {cycle}", make, k < 3)
     if "week" in cycles:
-        yield Input("[weekday]", "weekday", functools.partial(levels, "day_of_week"), True)
+        yield Candidate("[weekday]", "weekday", functools.partial(levels, "day_of_week"), True)
 
 
 def other_inputs(
     history: History, column: str, origins: Rows, horizon: int, is_known: bool
-) -> Iterator[Input]:
+) -> Iterator[Candidate]:
     """Another column up to the origin or, if it is known ahead, up to the time that is forecast."""
     filled = functools.cache(lambda: history.filled(column))
     if isinstance(history.values[column].dtype, pd.CategoricalDtype):
-        yield Input(f"{column} [lag 0]", column, lambda: filled().array[origins], True)
+        yield Candidate(f"{column} [lag 0]", column, lambda: filled().array[origins], True)
         if is_known:
-            yield Input(
+            yield Candidate(
                 f"{column} [ahead]", column, lambda: filled().array[origins + horizon], True
             )
         return
@@ -143,8 +145,8 @@ def other_inputs(
 
     def entry(
         words: str, make: Callable[..., Array], *arguments: int, basic: bool = False
-    ) -> Input:
-        return Input(f"{column} [{words}]", column, functools.partial(make, *arguments), basic)
+    ) -> Candidate:
+        return Candidate(f"{column} [{words}]", column, functools.partial(make, *arguments), basic)
 
     yield entry("lag 0", lag, 0, basic=True)
     yield entry("change", lambda: lag(0) - lag(1), basic=True)

@@ -60,7 +60,7 @@ def _forecasts(model: SeriesModel, history: History, place: str) -> pd.DataFrame
     obstacles = _obstacles(trained, history, origins, n_seen)
     numbers[obstacles != ""] = np.nan
 
-    columns = {"task": model.task}
+    columns: dict[str, object] = {"task": model.task}
     if spec.group:
         labels = np.array(history.names, object)[history.series[origins]]
         columns["series" if spec.group in _OWN_COLUMNS else spec.group] = labels
@@ -95,7 +95,7 @@ def _obstacles(trained: TrainingSeries, history: History, origins: Rows, n_seen:
 def _warnings(trained: TrainingSeries, history: History, origins: Rows, n_seen: Rows) -> list[str]:
     design, found = trained.design, [list[str]() for _ in origins]
     memory = max([LONG_WINDOW // 5, *(3 * season for season in design.seasons.lengths)])
-    for i in np.flatnonzero(n_seen < min(memory, trained.n_steps // 2)):
+    for i in np.flatnonzero(n_seen < min(memory, trained.n_steps // 2)).tolist():
         found[i].append(f"the model looks further back than the {n_seen[i]:,} values that it got")
     for i, code in enumerate(history.series[origins]):
         if history.names[code] not in trained.names:
@@ -106,6 +106,6 @@ def _warnings(trained: TrainingSeries, history: History, origins: Rows, n_seen: 
         used = origins + (design.horizon if profile.column in design.known else 0)
         of_column = [shift for shift in profile.shifts(values[has_row]) if shift.is_whole]
         for shift in of_column or profile.shifts(values.iloc[used]):
-            for i in range(len(origins)) if of_column else np.flatnonzero(shift.rows):
+            for i in range(len(origins)) if of_column else np.flatnonzero(shift.rows).tolist():
                 found[i].append(f"{shift.name} {shift.what}")
     return ["; ".join(texts) for texts in found]

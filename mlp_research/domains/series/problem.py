@@ -28,10 +28,10 @@ from . import audit
 from .design import NAIVE, Design
 from .history import History
 from .metrics import METRICS
-from .reading.placing import Reading
+from .reading.placing import SeriesFormat
 from .reading.times import step_from
 from .rules import Past
-from .smoothing import FittedSmoothing, Following, Forecasts
+from .smoothing import FittedSmoothing, Following, SeriesData
 
 _TEST_SHARE = 0.2  # Where a split does not say when testing begins.
 _LEAST_ROWS = 20  # To train on.
@@ -43,7 +43,7 @@ _N_ERRORS = 5000  # Neighbouring errors are alike, so intervals need many.
 class TrainingSeries:
     """What is stored with a final model."""
 
-    reading: Reading
+    reading: SeriesFormat
     usual: Usual
     design: Design
     names: list[str]  # Of the series.
@@ -52,10 +52,10 @@ class TrainingSeries:
 
 
 @dataclass(frozen=True)
-class Loaded:
+class SeriesFile:
     """A file, read once for all its targets and horizons."""
 
-    reading: Reading
+    reading: SeriesFormat
     usual: Usual
     history: History
     source: Source
@@ -64,7 +64,7 @@ class Loaded:
 
 
 class SeriesProblem(Problem):
-    def __init__(self, loaded: Loaded, target: str, horizon: int) -> None:
+    def __init__(self, loaded: SeriesFile, target: str, horizon: int) -> None:
         history, spec = loaded.history, loaded.reading.spec
         self._loaded, self._target, self._horizon = loaded, target, horizon
         self._identity = uuid.uuid4()  # Keys a worker's cache, however often this is unpickled.
@@ -102,7 +102,7 @@ class SeriesProblem(Problem):
         seen = history.steps[history.values[self._target].notna()]
         first = first_tested_step(spec, seen, _TEST_SHARE, functools.partial(step_from, clock))
         gap = max(spec.gap or 0, self._horizon - 1)
-        n_train, n_test = np.sum(self._steps < first - gap), np.sum(self._steps >= first)
+        n_train, n_test = int(np.sum(self._steps < first - gap)), np.sum(self._steps >= first)
         if n_train < _LEAST_ROWS or not n_test:
             raise UserError(
                 f"{self.info.name}: testing from {clock.text(first)} leaves "
@@ -126,13 +126,13 @@ class SeriesProblem(Problem):
     def dataset(self, train: Rows) -> Dataset:
         history, last = self._loaded.history, int(self._steps[train].max())
 
-        def make() -> tuple[Forecasts, int]:
+        def make() -> tuple[SeriesData, int]:
             design, past = self._design(train), self._past()
             features, sources = design.features(history, self._origins)
             # A series that had not moved by the end of training has only its own errors to go by.
             scales = past.scales(last)[history.series[self._origins]]
             features["scale"] = np.where(np.isnan(scales), features["usual_unit"], scales)
-            data = Forecasts(
+            data = SeriesData(
                 features,
                 past.observed[self._origins + self._horizon],
                 origins=sources | {"scale": self._target},
@@ -145,7 +145,7 @@ class SeriesProblem(Problem):
         return prepared([], (self._identity, last), make)
 
     def predict(self, fitted: Fitted, data: Dataset, rows: Rows) -> Predictions:
-        assert isinstance(data, Forecasts)
+        assert isinstance(data, SeriesData)
         history, origins = self._loaded.history, self._origins[rows]
         extra = {
             "time": history.clock.times(self._steps[rows]).to_numpy(),

@@ -52,6 +52,9 @@ def as_block(values: Array | pd.Categorical) -> Array:
         common = codes.value_counts(sort=False).sort_values(ascending=False, kind="stable").index
         flags = codes.to_numpy()[:, None] == common[1:_MAX_LEVELS].to_numpy()
         return flags * 1.0 if flags.size else np.zeros((len(values), 1))
-    numbers = pd.DataFrame(values)
-    z = (numbers - numbers.mean()) / numbers.std().where(numbers.std() > 1e-9 * numbers.abs().max())
-    return soft_clip(z.fillna(0).to_numpy(), 5)
+    numbers = values.reshape(len(values), -1)
+    if not len(known := numbers[~np.isnan(numbers[:, 0])]):
+        return np.zeros_like(numbers)
+    spread = known.std(axis=0)
+    spread[spread <= 1e-9 * np.abs(known).max(axis=0)] = np.inf  # All it varies by is rounding.
+    return soft_clip(np.nan_to_num((numbers - known.mean(axis=0)) / spread), 5)

@@ -27,7 +27,7 @@ _PARAMETERS = ("smoothing_level", "smoothing_trend", "smoothing_seasonal", "damp
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Forecasts(Dataset):
+class SeriesData(Dataset):
     """A row for each forecast, with all that its features were made from."""
 
     past: Past
@@ -154,9 +154,11 @@ class Smoothing(FormulaKind):
 
     def fit_one(self, sample: Sample, settings: Any) -> Formula:
         data = sample.data
-        assert isinstance(data, Forecasts)
+        assert isinstance(data, SeriesData)
         past, history = data.past, data.past.history
-        seasons = [season for season in data.design.seasons.lengths if season <= _MAX_SEASON]
+        # A year of days is too many states to estimate.
+        most = _MAX_SEASON if history.clock.unit == "second" else _MAX_SEASON // 4
+        seasons = [season for season in data.design.seasons.lengths if season <= most]
         n_fitted = max([_FITTED_STEPS, *(_FITTED_SEASONS * season for season in seasons)])
         origins = pd.Series(data.features["origin"].to_numpy()[sample.rows].astype(np.intp))
         found: dict[str, Smoother] = {}

@@ -140,14 +140,16 @@ def ignored_time(
             yield (
                 f"The split ignores time: rows that are close in {name!r} have like targets "
                 f"(correlation {r:.2f}), so models are trained on the future of the rows "
-                f'that they are scored on. To forecast, set split.method = "time" and '
-                f'split.column = "{name}".'
+                f'that they are scored on. Set split.method = "time" and split.column = "{name}". '
+                f'To forecast from earlier values, set data.kind = "series" and '
+                f'data.time = "{name}" instead.'
             )
     if not found and splitter.spec.method in {"kfold", "holdout"} and (r := _in_order(data)):
         yield (
             f"The split ignores the order of the rows: neighbours resemble each other (serial "
             f"correlation {r:.2f}), as in a time series or a file sorted by group. If new data "
-            'will not be such neighbours, set split.method = "blocks" or "time".'
+            'will not be such neighbours, set split.method = "blocks" or "time". To forecast '
+            'from earlier values, set data.kind = "series".'
         )
 
 

@@ -95,6 +95,7 @@ def test_time_that_the_split_ignores(audit, data):
     table["y"] += table["sown"].rank() / 200
     [finding] = audit(table, data)
     assert 'split.column = "sown"' in finding
+    assert 'data.kind = "series" and data.time = "sown"' in finding
     assert audit(table, data, split={"method": "time", "column": "sown"}) == []
 
 

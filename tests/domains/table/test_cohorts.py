@@ -86,3 +86,12 @@ def test_a_sample_of_the_same_population_is_no_shift(seed, n_rows, skew):
     values = pd.Series(rng.lognormal(0, skew, 300 + n_rows) * (rng.random(300 + n_rows) < 0.6))
     values[rng.random(len(values)) < 0.2] = np.nan
     assert not any(shift.is_whole for shift in Profile.of("x", values[:300]).shifts(values[300:]))
+
+
+@pytest.mark.parametrize("doses", [["10,5", "2,5", "0,25"], ["100 mg", "20 mg", "5 mg"]])
+def test_a_few_numbers_make_subgroups_in_their_order_however_they_are_spelt(tmp_path, doses):
+    cohort(0).assign(dose=np.resize(doses, 200)).to_csv(tmp_path / "a.csv", index=False)
+    data = {"source": "a.csv", "target": "y", "subgroups": "dose", "types": {"dose": "number"}}
+    [task] = make_plan({"name": "doses", "data": data}, tmp_path).tasks
+    levels = task.problem.tables()["subgroups"]["level"]
+    assert list(levels.unique()) == doses[::-1]

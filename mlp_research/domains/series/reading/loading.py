@@ -13,9 +13,9 @@ from mlp_research.study.schema import SplitSpec
 from mlp_research.wording import counted, first_few
 
 from ..history import History
-from ..problem import Loaded, SeriesProblem
+from ..problem import SeriesFile, SeriesProblem
 from ..spec import SeriesSpec
-from .placing import Reading, read_history
+from .placing import SeriesFormat, read_history
 from .times import find_time
 
 _MAX_COLUMNS = 200
@@ -35,9 +35,9 @@ def load_series(
     spec = spec.model_copy(update={"drop": [*spec.drop, *left_out], "types": types})
     group = describe_column(cells, spec.group, "category") if spec.group else None
     dates = [describe_column(cells, n, "date") for n in spec.time[:1] if cells.kind(n) == "date"]
-    reading = Reading(spec, columns, group, dates[0].first_year if dates else None)
+    reading = SeriesFormat(spec, columns, group, dates[0].first_year if dates else None)
     history, remarks = read_history(cells, reading)
-    loaded = Loaded(
+    loaded = SeriesFile(
         replace(reading, clock=history.clock),
         usual_spelling(spec, cells, [*dates, *columns]),
         history,

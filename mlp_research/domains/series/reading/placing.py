@@ -24,7 +24,7 @@ _LAST_NIGHT_HOUR = 4
 
 
 @dataclass(frozen=True)
-class Reading:
+class SeriesFormat:
     """All that reading a file needs, so that a later one is read as the first was."""
 
     spec: SeriesSpec
@@ -34,7 +34,7 @@ class Reading:
     clock: Clock | None = None  # If not yet known, it is inferred.
 
 
-def read_history(cells: Cells, reading: Reading) -> tuple[History, list[str]]:
+def read_history(cells: Cells, reading: SeriesFormat) -> tuple[History, list[str]]:
     """Also gives notes on what was unusual."""
     table, spec = cells.table, reading.spec
     if len(table.frame) > MAX_ROWS:
@@ -57,21 +57,22 @@ def read_history(cells: Cells, reading: Reading) -> tuple[History, list[str]]:
     if clock and (clock.unit == "number") != (local.dtype.kind != "M"):
         raise UserError(f"{table.origin} does not give {time[0]!r} as the model's own file did.")
     zone = clock.zone if clock else find_zone(local, offsets, series)
-    times = in_zone(local, offsets, series, zone) if zone and (not clock or clock.zone) else local
+    times = in_zone(local, offsets, series, zone) if zone else local
     clock = clock or Clock.fit(times, series, zone)
     steps, off = clock.locate(times)
     is_off = np.zeros(len(table.frame), bool)
     is_off[rows] = off > _MOST_OFF
+    n_off = int(is_off.sum())
     table.refuse(
         time[0],
         is_off,
-        f"lies between the steps of {clock.words()}, as do {counted(is_off.sum(), 'row')} in all. "
+        f"lies between the steps of {clock.words()}, as do {counted(n_off, 'row')} in all. "
         "A series needs regular steps: correct or remove such rows, or average them into steps.",
     )
     notes = []
     if clock.zone and clock.zone.name:
         notes.append(f"The clocks change as they do in {clock.zone.name}, and steps allow for it.")
-    if n_moved := np.count_nonzero(off):
+    if n_moved := int(np.count_nonzero(off)):
         notes.append(f"The times of {counted(n_moved, 'row')} were moved to the nearest step.")
     placed = pd.DataFrame({"series": series, "step": steps, "row": rows})
     placed, doubles = _one_a_step(placed, values, cells, spec, clock)

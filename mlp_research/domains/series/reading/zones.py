@@ -32,7 +32,7 @@ def find_zone(local: pd.Series, offsets: pd.Series | None, series: Rows) -> Zone
 
     def explains(zone: datetime.tzinfo) -> bool:
         times = doubled.head(_MAX_CHECKED).dt.to_pydatetime()
-        if not all(zone.utcoffset(time) > zone.utcoffset(time.replace(fold=1)) for time in times):
+        if not all(zone.utcoffset(time) != zone.utcoffset(time.replace(fold=1)) for time in times):
             return False
         earlier = np.ones(len(local), bool)
         return bool(local.dt.tz_localize(zone, earlier, nonexistent="NaT").notna().all())

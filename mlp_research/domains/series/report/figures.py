@@ -31,8 +31,10 @@ def skill_figure(stored: SeriesResults, tests: pd.DataFrame) -> Figure:
             found = tests.loc[model].loc[[task.name for task in tasks]]
             skills = 100 * found["relative_gain"]
             is_subject = model == stored.subject
-            style = {"lw": 1.6, "zorder": 3} if is_subject else {"lw": 0.9}
-            ax.plot(places, skills, "o-", ms=3, color=colour[model], label=model, **style)
+            width, layer = (1.6, 3) if is_subject else (0.9, 2)
+            ax.plot(
+                places, skills, "o-", ms=3, color=colour[model], label=model, lw=width, zorder=layer
+            )
             ends += skills.dropna().clip(lower=None if is_subject else _LOWEST_SKILL).tolist()
             if is_subject:
                 low, high = (skills / found["gain"] * found[end] for end in ("low", "high"))

@@ -24,10 +24,10 @@ def sentences(report: Report) -> Iterator[str]:
     but = f", except {listed(known)}, taken as known up to the time forecast" if known else ""
     yield f"No value after a forecast's origin was used{but}."
     yield (
-        "Within each training part we chose the seasons, a simple rule (a recent or a seasonal "
-        "mean, or a seasonal mean adjusted to the latest values), and the inputs, by forward selection "
-        "from lags, moving means, calendar terms and the other columns. The target's own inputs "
-        "and the correction were in units of the rule's recent errors."
+        "Within each training part we chose the seasons, a simple rule (a recent mean, or a "
+        "seasonal mean adjusted to the latest values), and the inputs, by forward selection from "
+        "lags, moving means, calendar terms and the other columns. The target's own inputs and "
+        "the correction were in units of the rule's recent errors."
     )
     yield (
         f"Skill is the relative reduction in {error_metric(report.manifest.tasks[0]).label} from "

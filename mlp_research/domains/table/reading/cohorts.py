@@ -42,7 +42,9 @@ def read_subgroups(spec: TableSpec, tables: Sequence[Cells]) -> pd.DataFrame:
             groups = _thirds(values, first.measurements(name))
         else:
             labels, parts = describe_column(first, name, "category").labels, []
-            labels = sorted(labels, key=float) if kind == "number" else labels
+            if kind == "number":  # By value, however it is spelt.
+                values = first.numbers(name).groupby(read_category(first, name, labels)).first()
+                labels = list(values.sort_values(kind="stable").index)
             for cells, own in found:
                 parts.append(pd.Series(column := read_category(cells, own, labels), dtype="str"))
                 labels = list(column.categories)
