@@ -35,7 +35,7 @@ from .smoothing import FittedSmoothing, Following, SeriesData
 
 _TEST_SHARE = 0.2  # Where a split does not say when testing begins.
 _LEAST_ROWS = 20  # To train on.
-_LEAST_AGE = 3  # The steps that a series must have run before a forecast is made from it.
+LEAST_AGE = 3  # The steps that a series must have run before a forecast is made from it.
 _N_ERRORS = 5000  # Neighbouring errors are alike, so intervals need many.
 
 
@@ -73,7 +73,7 @@ class SeriesProblem(Problem):
         is_seen = history.values[target].notna().to_numpy()
         # Each series ends in at least a horizon of gaps, so no pair spans two of them.
         origins = np.flatnonzero(is_seen[:-horizon] & is_seen[horizon:])
-        origins = origins[origins - history.starts[origins] >= _LEAST_AGE]
+        origins = origins[origins - history.starts[origins] >= LEAST_AGE]
         self._origins = origins[np.argsort(history.steps[origins], kind="stable")]
         self._steps = history.steps[self._origins] + horizon
         if len(origins) <= _LEAST_ROWS:

@@ -60,6 +60,7 @@ QUARTERS = pd.Series(pd.date_range("2000-01-01", periods=100, freq="QS")).dt
         (HOURS, {part: getattr(HOURS, part) for part in ("year", "month", "day", "hour")}, False),
         (HOURS, {"Date": HOURS.strftime("%d/%m/%Y"), "Time": HOURS.strftime("%H:%M")}, False),
         (HOURS, {"yr": HOURS.year, "doy": HOURS.day_of_year, "hhmm": 100 * HOURS.hour}, True),
+        (HOURS, {"time": (43828 + np.arange(100) / 24).round(6)}, False),
         (MONTHS, {"Year": MONTHS.year, "Month": MONTHS.month_name()}, False),
         (MONTHS, {"time": (MONTHS.year + (MONTHS.month - 1) / 12).round(3)}, False),
         (QUARTERS, {"period": QUARTERS.to_period("Q").astype("str")}, True),

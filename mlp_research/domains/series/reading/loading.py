@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from mlp_research.data.cells import Cells
 from mlp_research.data.columns import Column, describe_column, looks_like_id, usual_spelling
 from mlp_research.data.sources import locate
@@ -13,7 +15,7 @@ from mlp_research.study.schema import SplitSpec
 from mlp_research.wording import counted, first_few
 
 from ..history import History
-from ..problem import SeriesFile, SeriesProblem
+from ..problem import LEAST_AGE, SeriesFile, SeriesProblem
 from ..spec import SeriesSpec
 from .placing import SeriesFormat, read_history
 from .times import find_time
@@ -106,6 +108,11 @@ def _notes(spec: SeriesSpec, history: History) -> Iterator[str]:
                 f"Rows left out: {target} lacks {counted(n_gaps, 'step')}. No forecast is made "
                 "for such a step or from it, and a lag that falls on one takes the value before."
             )
+    sizes = np.bincount(history.series[history.rows >= 0])
+    if short := [
+        name for name, size in zip(history.names, sizes, strict=True) if size <= LEAST_AGE + 1
+    ]:
+        yield f"Rows left out: these series are too short to forecast: {first_few(short, 8)}."
     others = [name for name in history.values if name not in {*spec.known, *spec.target}]
     roles = {"Known up to each origin": others, "Known ahead": spec.known, "Left out": spec.drop}
     for role, names in roles.items():

@@ -11,10 +11,11 @@ from mlp_research.data.dates import are_dates
 from mlp_research.errors import UserError
 from mlp_research.wording import listed
 
-from ..clock import Clock
+from ..clock import DAY, Clock
 
 _PARTS = ("year", "month", "day", "hour", "minute", "second")
 _DIGITS = {6: "%Y%m", 8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
+_SERIAL_EPOCH = pd.Timestamp("1899-12-30").as_unit("us")
 _QUARTER = r"(?i)^(?:(\d{4})[-/ ]?Q([1-4])|Q([1-4])[-/ ]?(\d{4}))$"
 _WEEK = r"(?i)^(\d{4})[-/ ]?W(\d\d?)$"
 _MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec".split()  # noqa: SIM905
@@ -39,7 +40,10 @@ def find_time(cells: Cells) -> list[str]:
             break
         parts.append(name)
     if not parts and not (parts := list(filter(None, map(table.find, ["date", "time"])))):
-        raise UserError(f"{table.origin} has no column of dates. Name its time in data.time.")
+        raise UserError(
+            f"{table.origin} has no column of dates. Name its time in data.time. If that is a "
+            'DataFrame\'s index, give it a name first: frame.rename_axis("date").'
+        )
     return parts
 
 
@@ -93,7 +97,19 @@ def _of_one_column(cells: Cells, name: str, first_year: int | None) -> pd.Series
             return fourth + pd.to_timedelta(7 * (found[1] - 1) - fourth.dt.day_of_week, "D")
         if are_dates(texts.dropna()).any():
             return cells.dates(name, first_year=first_year)
-    return _of_numbers(cells.numbers(name))
+    numbers = cells.numbers(name)
+    if _are_serial_dates(numbers.dropna(), name):
+        return _SERIAL_EPOCH + pd.to_timedelta(np.round(numbers * DAY), "s")
+    return _of_numbers(numbers)
+
+
+def _are_serial_dates(numbers: pd.Series, name: str) -> bool:
+    """A spreadsheet's days since 1899, from 1927 to 2099. Whole ones could be any count."""
+    if numbers.empty or not numbers.between(10_000, 73_050).all():
+        return False
+    minutes = numbers * 24 * 60
+    are_times = (numbers % 0.5).any() and (minutes - minutes.round()).abs().max() < 0.05
+    return bool(are_times or "dat" in name.casefold())
 
 
 def _of_numbers(numbers: pd.Series) -> pd.Series:

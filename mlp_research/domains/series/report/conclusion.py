@@ -90,8 +90,8 @@ def _rivals(stored: SeriesResults, tasks: Sequence[TaskInfo], tests: pd.DataFram
     role = "baseline" if is_baseline else "other model"
     average = " on average" if len(tasks) > 1 else ""
     yield (
-        f"The best {role} is {rival}, and the {error_metric(tasks[0]).label} of {model} is "
-        f"{abs(gain):.1%} {'above' if gain < 0 else 'below'} its{average}."
+        f"The best {role} is {rival}. Against it, the {error_metric(tasks[0]).label} of {model} is "
+        f"{abs(gain):.1%} {'higher' if gain < 0 else 'lower'}{average}."
     )
 
     def having(verdict: str, name: str) -> list[TaskInfo]:
@@ -114,7 +114,7 @@ def _intervals(stored: SeriesResults, tasks: Sequence[TaskInfo]) -> str:
     held = " to ".join(dict.fromkeys(f"{share:.0%}" for share in (min(shares), max(shares))))
     text = f"The {stored.level} intervals of {stored.subject} hold {held} of the test values"
     if min(shares) < min(stored.levels) - _POOR_COVERAGE:
-        text += ", so the test period was harder to forecast than the training part"
+        text += ", which is too few to rely on them"
     return f"{text}."
 
 
