@@ -166,6 +166,7 @@ def _task_info(task: Task, plan: Plan, names: Mapping[str, str]) -> TaskInfo:
                 lowest=metric.bounds[0] if math.isfinite(metric.bounds[0]) else None,
                 highest=metric.bounds[1] if math.isfinite(metric.bounds[1]) else None,
                 is_root=metric.is_root,
+                is_absolute=metric.is_absolute,
                 is_further=metric.is_further and metric.name not in named,
             )
             for metric in sorted(task.metrics, key=lambda metric: metric.name != first.name)

@@ -27,7 +27,13 @@ from mlp_research.cli import app
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-QUICK_MODEL = {"table": "linear", "drought": "linear", "series": "linear", "traffic": "tree", "land-use": "linear"}
+QUICK_MODEL = {
+    "table": "linear",
+    "drought": "linear",
+    "series": "linear",
+    "traffic": "tree",
+    "land-use": "linear",
+}
 
 
 def blocks(page):

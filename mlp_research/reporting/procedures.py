@@ -69,11 +69,13 @@ def _blending(results: Results, counts: pd.Series) -> Iterator[str]:
     )
     if len(several := counts[counts > 1]):
         budgets = listed([f"{n} for {name}" for name, n in several.items()])
+        is_absolute = all(task.tuned_metric.is_absolute for task in manifest.tasks)
+        loss = "absolute error" if is_absolute else "squared error or log loss"
         yield (
             f"The settings ({budgets}) were first any that are listed in advance, and then came "
             f"from Optuna {manifest.versions['optuna']} [@akiba2019]. Their predictions were "
             f"averaged, with weights from {N_STEPS} steps of greedy selection [@caruana2004] by "
-            "the squared error or log loss out of fold."
+            f"the {loss} out of fold."
         )
     if any(task.classes for task in manifest.tasks):
         yield "Their class probabilities were calibrated out of fold by a temperature [@guo2017]."
@@ -151,7 +153,7 @@ def calibrating(report: Report) -> Iterator[str]:
     if any(metric.name == "kge" for task in tasks for metric in task.metrics):
         yield (
             "Further scores include the efficiencies of Nash and Sutcliffe [@nash1970] and of "
-            "Kling and Gupta [@gupta2009], and models are set in a Taylor diagram [@taylor2001]."
+            "Kling and Gupta [@gupta2009]."
         )
     if levels := list(dict.fromkeys(f"{100 * t.interval:g}%" for t in tasks if t.interval)):
         yield (

@@ -153,7 +153,9 @@ def _taylor(report: Report, tasks: list[TaskInfo], cut: str) -> Figure:
         "angle gives their correlation with the observed values. Its distance from the star is "
         f"its RMSE without the bias. All test rows are pooled.{cut}"
     )
-    return Figure("taylor", "Taylor diagram", caption, drawing, has_scores=True)
+    return Figure(
+        "taylor", "Taylor diagram", f"After Taylor (2001). {caption}", drawing, has_scores=True
+    )
 
 
 def _taylor_grid(ax: Axes, observed: float, reach: float, has_negative: bool) -> None:

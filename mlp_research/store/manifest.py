@@ -38,6 +38,7 @@ class MetricInfo(BaseModel):
     lowest: float | None
     highest: float | None
     is_root: bool  # Of a mean of losses.
+    is_absolute: bool = False  # Whether it weighs errors by their size, not by their square.
     is_further: bool = False  # If so, the leaderboard does not show it.
 
 

@@ -69,7 +69,7 @@ def _tables(source: Path | pd.DataFrame) -> Sequence[Path | pd.DataFrame]:
 
 
 def _unlike(old: Record, new: Record) -> str:
-    """Which quantities seem to be in other units. A single extreme month is only weather."""
+    """Which quantities are missing or in other units. A single extreme month is only weather."""
     found = []
     for name, trained in old.values.items():
         both = pd.concat([trained, new.values[name]], axis=1).dropna().abs()
@@ -78,6 +78,9 @@ def _unlike(old: Record, new: Record) -> str:
         shifts = Profile.of(name, trained).shifts(new.values[name].dropna())
         if is_revised or any(shift.is_whole for shift in shifts):
             found.append(f"{name.removeprefix(PREDICTOR)} may be in other units than in training")
+        # Penman-Monteith would quietly estimate it, unlike in the months that calibrated the index.
+        if trained.tail(12).notna().any() and new.values[name].isna().all():
+            found.append(f"{name.removeprefix(PREDICTOR)} is empty but was not in training")
     return "; ".join(found)
 
 

@@ -8,6 +8,7 @@ from pydantic import TypeAdapter
 from mlp_research import UserError, spei
 from mlp_research.domains.drought.index import evaporation
 from mlp_research.domains.drought.penman_monteith import penman_monteith
+from mlp_research.domains.drought.predicting import _unlike
 from mlp_research.domains.drought.reading.records import ESTIMABLE, StoredRecord
 from mlp_research.domains.drought.reading.stations import read_records, with_latitudes
 from mlp_research.domains.drought.spec import Reading
@@ -113,6 +114,15 @@ def test_a_stored_record_gives_the_same_pet(station):
     restored = stored.validate_json(stored.dump_json(record.stored())).restored()
     np.testing.assert_array_equal(evaporation(restored.arrays, None), pet_of(station))
     assert (restored.longitude, restored.is_gap.any()) == (7.5, False)
+
+
+def test_a_forecast_warns_of_an_input_that_has_gone_missing(station):
+    reading = Reading.parse(OPTIONS)
+    old, new = (read_records([f], reading)[0] for f in (station, station.drop(columns="sunshine")))
+    assert (_unlike(old, old), _unlike(old, new)) == (
+        "",
+        "sunshine is empty but was not in training",
+    )
 
 
 def test_the_met_office_s_header_and_sunshine(real_data):

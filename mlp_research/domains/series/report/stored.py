@@ -17,7 +17,6 @@ from ..models import NAIVE_KINDS
 from ..spec import SeriesSpec
 
 BEST_NAIVE = "best naive"
-_OF_ERRORS = {"mase": "mase", "skill": "mase", "mae": "mae", "mape": "mae"}  # The rest are RMSE's.
 
 
 def contenders(manifest: Manifest) -> list[str]:
@@ -35,7 +34,8 @@ def pairs(manifest: Manifest) -> list[tuple[str, str]]:
 
 def error_metric(task: TaskInfo) -> MetricInfo:
     """The error by which skill is measured and tested: the one that the tuned metric rests on."""
-    name = _OF_ERRORS.get(task.metrics[0].name, "rmse")
+    leading = task.metrics[0]
+    name = "rmse" if not leading.is_absolute else "mae" if leading.name == "mae" else "mase"
     return next(metric for metric in task.metrics if metric.name == name)
 
 
