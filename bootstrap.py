@@ -24,7 +24,9 @@ def install(extras: str) -> None:
     if stamp.exists():
         return
     print(f"Installing into {VENV}. This takes a few minutes, once.", file=sys.stderr)
-    venv.create(VENV, with_pip=True)
+    # Creating it again would overwrite an interpreter that may be running.
+    if not any(VENV.glob("installed*")):
+        venv.create(VENV, with_pip=True)
     pip = [SCRIPTS / "python", "-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
     if subprocess.call([*pip, "-c", "constraints.txt", "-e", f".{extras}"], cwd=ROOT):
         sys.exit("The installation failed; pip's message is above.")

@@ -145,9 +145,14 @@ def _label(ax: Axes, times: pd.Series, title: str) -> None:
     ax.set_title(title, loc="left")
     ax.margins(x=0.01)
     if times.dtype.kind == "M":
-        ax.xaxis.set_major_formatter(
-            matplotlib.dates.ConciseDateFormatter(ax.xaxis.get_major_locator())
+        # The usual note at the axis's end would name the last tick's year, which may be the next.
+        formatter = matplotlib.dates.ConciseDateFormatter(
+            ax.xaxis.get_major_locator(),
+            formats=["%Y", "%b\n%Y", "%d %b\n%Y", "%H:%M", "%H:%M", "%M:%S"],
+            zero_formats=["", "%b\n%Y", "%d %b\n%Y", "%d %b\n%Y", "%H:%M", "%H:%M"],
+            show_offset=False,
         )
+        ax.xaxis.set_major_formatter(formatter)
 
 
 def _title(task: TaskInfo, text: str) -> str:

@@ -14,7 +14,7 @@ def sentences(report: Report) -> Iterator[str]:
     ahead = list(dict.fromkeys(map(stored.ahead, report.manifest.tasks)))
     span = listed(ahead) if len(ahead) <= 6 else f"{ahead[0]} to {ahead[-1]}"
     yield (
-        f"A row is a forecast {span} ahead, with a model for each horizon. A forecast was made "
+        f"Forecasts were for {span} ahead, with a model for each horizon. One was made "
         "from every step of the test period that had a value, without fitting again."
     )
     if stored.has_groups:
