@@ -1,9 +1,10 @@
-"""The two null models, which see nothing of a cell but its class."""
+"""The models that learn nothing: two that see only a cell's class, and one its neighbours."""
 
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,8 @@ from mlp_research.models.base import Fitted, Kind
 from mlp_research.study.section import Section
 
 from .landscape import CLASS
+
+NEIGHBOURHOOD = 7  # The side, in cells, of the window of `neighbours`.
 
 
 @dataclass(frozen=True)
@@ -34,17 +37,22 @@ class Rates(Fitted):
         (folder / "rates.json").write_text(json.dumps(self.table.tolist()))
 
 
+class NeighbourShares(Rates):
+    """On a map, a cell's potential to become a class is that class's share of its window."""
+
+
 class RandomAllocation(Kind):
     """The Markov demand, placed at random among the cells of each class."""
 
     words = "the Markov demand placed at random"
+    fitted: ClassVar[type[Rates]] = Rates
 
     def fit(self, samples: Sequence[Sample], settings: Section) -> list[Fitted]:
         counts = map(self._counts, samples)
-        return [Rates(table / table.sum(axis=1, keepdims=True)) for table in counts]
+        return [self.fitted(table / table.sum(axis=1, keepdims=True)) for table in counts]
 
     def load(self, folder: Path) -> Fitted:
-        return Rates(np.array(json.loads((folder / "rates.json").read_bytes())))
+        return self.fitted(np.array(json.loads((folder / "rates.json").read_bytes())))
 
     def _counts(self, sample: Sample) -> Array:
         classes = sample.data.features[CLASS].array
@@ -52,6 +60,14 @@ class RandomAllocation(Kind):
         counts[:, 0] = 1
         np.add.at(counts, (classes.codes[sample.rows], sample.target.astype(np.intp)), 1)
         return counts
+
+
+class Neighbours(RandomAllocation):
+    words = (
+        f"the Markov demand placed where the gaining class has the largest share of a window of "
+        f"{NEIGHBOURHOOD} by {NEIGHBOURHOOD} cells"
+    )
+    fitted = NeighbourShares
 
 
 class NoChange(RandomAllocation):

@@ -24,7 +24,31 @@ class Demand:
     matrix: Array
     span: int  # The years that the matrix covers.
     is_users: bool = False  # Whether the user gave the matrix.
-    totals: Mapping[int, Array] = field(default_factory=dict)  # The user's cells, by year.
+    # Each class's cells, by year. The matrix decides those that are NaN.
+    totals: Mapping[int, Array] = field(default_factory=dict)
+    allowed: Array | None = None  # Boolean, in the matrix's shape.
+
+
+def trend(landscape: Landscape, last: int, years: Sequence[int]) -> dict[int, Array]:
+    """Each class's cells in `years`, if it goes on from `last` as a line through the maps does."""
+    grid, n_classes = landscape.grid, len(landscape.legend)
+    known = [year for year in landscape.maps if year <= last]
+    land = landscape.maps[last]
+    now = crosstab([land], n_classes, grid)
+    # Each map against the last, on the cells that both have, so that a new gap is no change.
+    tables = [crosstab([landscape.maps[year], land], n_classes, grid) for year in known]
+    slopes = np.polyfit(known, [table.sum(axis=1) - table.sum(axis=0) for table in tables], 1)[0]
+    kept = _protected(landscape, land)
+    return {
+        year: kept
+        + markov.apportion(np.maximum(now - kept + slopes * (year - last), 0), (now - kept).sum())
+        for year in years
+    }
+
+
+def _protected(landscape: Landscape, land: Array) -> Array:
+    n_classes = len(landscape.legend)
+    return np.bincount(land[landscape.protected], minlength=n_classes)[:n_classes]
 
 
 @dataclass(frozen=True)
@@ -40,17 +64,18 @@ def schedule(
     """Steps of about `length` years from the map of `start` through `years`, and any notes."""
     land, names = landscape.maps[start], landscape.legend.names
     cells = crosstab([land], len(names), landscape.grid)
-    kept = np.bincount(land[landscape.protected], minlength=len(names))[: len(names)]
+    kept = _protected(landscape, land)
     dates: list[float] = [start]
     for first, last in itertools.pairwise([start, *years]):
         n_steps = max(1, int((last - first) / length + 0.5))
         if len(dates) + n_steps > MAX_STEPS + 1:
             raise UserError(f"{last} is over {MAX_STEPS} steps away. Check it, or raise data.step.")
-        dates += np.linspace(first, last, n_steps + 1)[1:].tolist()
+        dates += np.linspace(first, last, n_steps + 1)[1:].round().tolist()
     steps = []
     notes: dict[int, str] = {}
     for begin, end in itertools.pairwise(dates):
         matrix, free = markov.power(demand.matrix, (end - begin) / demand.span), cells - kept
+        matrix = markov.restricted(matrix, demand.allowed)  # Two allowed steps may make a third.
         if goal := min((year for year in demand.totals if year >= end), default=None):
             if (short := np.flatnonzero(demand.totals[goal] < kept)).size:
                 raise UserError(
@@ -58,8 +83,14 @@ def schedule(
                     f"{kept[short[0]]:,} cells that data.protected keeps. Change either."
                 )
             between = free + (demand.totals[goal] - cells) * (end - begin) / (goal - begin)
-            wanted = markov.apportion(np.maximum(between, 0), free.sum())
+            wanted = markov.completed(matrix, free, np.maximum(between, 0))
             flows = without_diagonal(markov.flows_to(matrix, free, wanted))
+            if demand.allowed is not None:
+                for source, target in np.argwhere(flows * ~demand.allowed)[:1]:
+                    raise UserError(
+                        f"the demand for {goal} needs {names[source]} to become {names[target]}, "
+                        "which data.transitions does not allow. Change either."
+                    )
         else:
             flows = without_diagonal(markov.flows(matrix, cells))
         for source in np.flatnonzero(flows.sum(axis=1) > free).tolist():

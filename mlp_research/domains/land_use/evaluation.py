@@ -31,6 +31,7 @@ class Stage:
     demand: Demand
     steps: Sequence[Step]
     years: Sequence[int]  # Whose maps are wanted.
+    given_years: Sequence[int] = ()  # For which the user gave the amounts.
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,9 @@ class Setting:
     def change_analysis(self) -> Files:
         stages = {"validation": self.validation, "projection": self.projection}
         demands = {
-            name: StoredDemand(stage.demand.matrix, stage.demand.span, stage.steps)
+            name: StoredDemand(
+                stage.demand.matrix, stage.demand.span, stage.steps, stage.calibration.years
+            )
             for name, stage in stages.items()
             if stage
         }
@@ -75,8 +78,11 @@ class MapEvaluator(Evaluator):
         )
         if not folds:
             return f"{text} Nothing was validated: that takes a third map."
-        [year] = self.stage.years
-        return f"{text} The score is for the map of {year}, simulated from that of {last}."
+        [year], start = self.stage.years, self.stage.steps[0].start
+        given = ", with amounts that were given" if year in self.stage.given_years else ""
+        return (
+            f"{text} The score is for the map of {year}, simulated from that of {start:.0f}{given}."
+        )
 
     def test(self, splitter: Splitter, folds: list[Fold], metric: Metric, n_seeds: int) -> Test:
         return "bootstrap"
@@ -107,7 +113,9 @@ class MapEvaluator(Evaluator):
         _, potentials, land = next(run)
         for _, _, later in run:
             land = later
-        return validate(setting.landscape, self.stage.calibration, potentials, land, setting.block)
+        return validate(
+            setting.landscape, self.stage.calibration, potentials, land, setting.block, fit.seed
+        )
 
     def _simulate(self, fit: Fit) -> Iterator[tuple[Step, Potentials, Array]]:
         stage, landscape = self.stage, self.setting.landscape

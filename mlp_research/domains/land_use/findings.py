@@ -35,6 +35,7 @@ class StoredDemand:
     matrix: Any
     span: int
     steps: Sequence[Step]
+    calibrated: tuple[int, int] | None = None  # If not stored, it was the last interval.
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,13 @@ def transition_matrix(counts: Array) -> Array:
     return filled / filled.sum(axis=1, keepdims=True)
 
 
+def restricted(matrix: Array, allowed: Array | None) -> Array:
+    """With the cells that would make a transition that is not `allowed` staying as they are."""
+    if allowed is None:
+        return matrix
+    return matrix * allowed + np.diag((matrix * ~allowed).sum(axis=1))
+
+
 def power(matrix: Array, exponent: float) -> Array:
     """The matrix for `exponent` intervals: never negative, and with rows that sum to 1."""
     whole, fraction = divmod(round(exponent, 9), 1)
@@ -62,15 +69,29 @@ def flows(matrix: Array, cells: Array) -> Array:
     return np.array([apportion(row, total) for row, total in zip(matrix, cells, strict=True)])
 
 
+def completed(matrix: Array, cells: Array, wanted: Array) -> Array:
+    """Whole cells for each class: those `wanted`, and for a NaN what the matrix then leads to."""
+    if (is_open := np.isnan(wanted)).any():
+        given = np.nan_to_num(wanted).round().astype(np.int64)
+        left = _balanced(matrix, cells, wanted).sum(axis=0) * is_open
+        return given + apportion(left + 1e-9 * is_open, max(0, cells.sum() - given.sum()))
+    return apportion(wanted, cells.sum())
+
+
+def _balanced(matrix: Array, cells: Array, wanted: Array) -> Array:
+    """Iterative proportional fitting of the flows to the totals that are not NaN."""
+    ideal = (matrix + 1e-9) * cells[:, None]  # The trace of each transition makes any reachable.
+    for _ in range(_N_BALANCINGS):
+        ideal *= np.nan_to_num(wanted / np.maximum(ideal.sum(axis=0), 1e-300), nan=1.0)
+        ideal *= (cells / np.maximum(ideal.sum(axis=1), 1e-300))[:, None]
+        if not (np.abs(ideal.sum(axis=0) - wanted) >= 0.01).any():
+            break
+    return ideal
+
+
 def flows_to(matrix: Array, cells: Array, wanted: Array) -> Array:
     """The flows most like the matrix's that end with exactly `wanted` cells in each class."""
-    # Iterative proportional fitting. The trace of every transition makes any totals reachable.
-    ideal = (matrix + 1e-9) * cells[:, None]
-    for _ in range(_N_BALANCINGS):
-        ideal *= wanted / np.maximum(ideal.sum(axis=0), 1e-300)
-        ideal *= (cells / np.maximum(ideal.sum(axis=1), 1e-300))[:, None]
-        if np.abs(ideal.sum(axis=0) - wanted).max() < 0.01:
-            break
+    ideal = _balanced(matrix, cells, wanted)
     counts = flows(ideal, cells)
     while (surplus := counts.sum(axis=0) - wanted).any():
         over, under = surplus.argmax(), surplus.argmin()

@@ -4,6 +4,7 @@ A sample's `Predictions` have each cell's `start` class and `weight` among their
 """
 
 import functools
+from dataclasses import replace
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from .allocation import STAYS, allocate
 from .calibration import without_diagonal
 from .change import tally
 
+GIVEN_AMOUNTS = "figure_of_merit_true_amounts"
 _MAX_CELLS = 300_000
 
 
@@ -50,13 +52,17 @@ def _allocated(name: str, p: Predictions) -> float:
 def _of_map(name: str, label: str, higher_is_better: bool, lowest: float = 0.0) -> Metric:
     compute = functools.partial(_allocated, name)
     # With the quantities given, the others add nothing to the figure of merit for tuning.
-    return Metric(name, label, compute, higher_is_better, (lowest, 1.0), name == "figure_of_merit")
+    is_tuned = name == "figure_of_merit"
+    return Metric(
+        name, label, compute, higher_is_better, (lowest, 1.0), needs_calibrator=not is_tuned
+    )
 
 
 FIGURE_OF_MERIT = _of_map("figure_of_merit", "Figure of merit", True)
 METRICS = (
     Metric("log_loss", "Log loss", _log_loss),
     FIGURE_OF_MERIT,
+    replace(FIGURE_OF_MERIT, name=GIVEN_AMOUNTS, label="With true amounts", needs_calibrator=True),
     Metric("roc_auc", "ROC AUC", _roc_auc, True, (0.0, 1.0)),
     _of_map("quantity_disagreement", "Quantity", False),
     _of_map("allocation_disagreement", "Allocation", False),

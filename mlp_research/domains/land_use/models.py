@@ -17,7 +17,7 @@ from mlp_research.models.base import Fitted
 from mlp_research.models.baselines import Linear
 from mlp_research.models.model import Kinds
 
-from .baselines import NoChange, RandomAllocation
+from .baselines import Neighbours, NoChange, RandomAllocation
 from .landscape import CLASS
 
 _ARCHIVE = "by_class"
@@ -73,4 +73,11 @@ class LinearByClass(Linear):
             return ByClass({int(path.name): Linear().load(path) for path in Path(root).iterdir()})
 
 
-KINDS = Kinds({"linear": LinearByClass(), "random": RandomAllocation(), "no_change": NoChange()})
+KINDS = Kinds(
+    {
+        "linear": LinearByClass(),
+        "neighbours": Neighbours(),
+        "random": RandomAllocation(),
+        "no_change": NoChange(),
+    }
+)

@@ -20,6 +20,7 @@ def _by_year(files: dict[str, str]) -> dict[str, str]:
 
 Keyed = Annotated[dict[str, str], BeforeValidator(_text_keys)]
 Dated = Annotated[Keyed, AfterValidator(_by_year)]
+DemandUnit = Literal["cells", "hectares", "km2", "percent"]
 
 
 class LandUseSpec(Section):
@@ -32,11 +33,18 @@ class LandUseSpec(Section):
     windows: OneOrMore[int] = Field(default_factory=lambda: [3, 7, 21, 63, 189])
     sample: int = Field(60_000, ge=100, le=2_000_000)
     block: int | None = Field(None, ge=1)
+    calibration: Annotated[list[int], Field(min_length=2, max_length=2)] | None = None
+    quantity: Literal["calibration", "all", "trend"] = "calibration"  # What sets the demand.
+    # By class, those that it may become. A class that is not listed never changes.
+    transitions: Annotated[dict[str, OneOrMore[str | int]], BeforeValidator(_text_keys)] | None = (
+        None
+    )
     project_to: OneOrMore[int] | None = None
     step: int | None = Field(None, ge=1)
     matrix: str | None = None
     matrix_years: int | None = Field(None, ge=1)
     demand: str | None = None
+    demand_unit: DemandUnit | None = None
     protected: str | None = None
     incentives: Keyed = Field(default_factory=dict)
 
@@ -51,6 +59,15 @@ class LandUseSpec(Section):
             raise ValueError(f"categorical names {unknown[0]!r}, which is not among the drivers.")
         if any(size % 2 == 0 or not 3 <= size <= 511 for size in self.windows):
             raise ValueError("windows must be odd numbers of cells, from 3 to 511.")
+        if self.calibration and (
+            self.calibration[0] >= self.calibration[1]
+            or not set(map(str, self.calibration)) <= self.maps.keys()
+        ):
+            raise ValueError("calibration must be the years of two maps, the earlier first.")
+        if self.matrix and self.quantity != "calibration":
+            raise ValueError("matrix and quantity both set the amount of change. Remove one.")
+        if self.demand_unit and not self.demand:
+            raise ValueError("demand_unit is the unit of your own demand. Add the key demand.")
         if self.matrix_years and not self.matrix:
             raise ValueError("matrix_years is the span of your own matrix. Add the key matrix.")
         return self

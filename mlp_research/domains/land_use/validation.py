@@ -1,6 +1,6 @@
 """Scoring a simulated map. Nothing else before the final model reads the validation map."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -12,14 +12,15 @@ from mlp_research.typed_json import to_json
 from . import agreement
 from .calibration import Calibration
 from .change import crosstab
+from .findings import Areas, areas
 from .geotiff import class_files
 from .landscape import Landscape
-from .metrics import bounded_log_loss
+from .metrics import GIVEN_AMOUNTS, bounded_log_loss
 from .reading.legend import NODATA, Legend
-from .simulation import Potentials
+from .simulation import Potentials, with_true_amounts
 
 ERRORS = Legend(
-    [0, 1, 2, 3, 4], agreement.COMPONENTS, ["#DDDDDD", "#000000", "#CC79A7", "#0072B2", "#E69F00"]
+    [0, 1, 2, 3, 4], agreement.COMPONENTS, ["#ECECEC", "#00694B", "#CC79A7", "#56B4E9", "#E69F00"]
 )
 _N_CURVE_POINTS = 200
 
@@ -40,6 +41,10 @@ class ValidationDetails:
     curve: list[list[float]]
     gain_auc: dict[str, float]  # By class.
     resolutions: dict[int, float]
+    areas: Areas | None = None  # Of the simulated map.
+    # Each class's gain less its loss in cells, on those that both maps have.
+    observed_change: list[int] = field(default_factory=list)
+    simulated_change: list[int] = field(default_factory=list)
 
 
 def validate(
@@ -48,21 +53,31 @@ def validate(
     potentials: Potentials,
     simulated: Array,
     block: int,
+    seed: int,
 ) -> Validation:
     """Compare `simulated` with the last map, on the cells that it and the one before both have."""
     grid, legend, year = landscape.grid, landscape.legend, max(landscape.maps)
-    start, observed = landscape.maps[calibration.years[1]], landscape.maps[year]
+    *_, start, observed = landscape.maps.values()
     table = crosstab([start, observed, simulated], len(legend), grid)
     kinds = agreement.components(start, observed, simulated)
     curves, log_loss = _judge_potentials(landscape, calibration, potentials, start, observed)
-    areas = {name: agreement.area_under(curve) for name, curve in curves.items()}
-    scores = agreement.map_scores(table) | {"roc_auc": areas[None], "log_loss": log_loss}
+    aucs = {name: agreement.area_under(curve) for name, curve in curves.items()}
+    scores = agreement.map_scores(table) | {"roc_auc": aucs[None], "log_loss": log_loss}
+    scores[GIVEN_AMOUNTS] = np.nan  # For a model that has no potentials, and so no log loss.
+    if not np.isnan(log_loss):
+        placed = with_true_amounts(landscape, start, observed, potentials, seed)
+        given = agreement.map_scores(crosstab([start, observed, placed], len(legend), grid))
+        scores[GIVEN_AMOUNTS] = given["figure_of_merit"]
+    at_start = table.sum(axis=(1, 2))
     details = ValidationDetails(
         crosstab([kinds], len(ERRORS), grid).tolist(),
         crosstab([kinds], len(ERRORS), grid, in_hectares=True).tolist(),
         _thinned(curves[None]).tolist(),
-        {legend.names[gainer]: area for gainer, area in areas.items() if gainer is not None},
+        {legend.names[gainer]: auc for gainer, auc in aucs.items() if gainer is not None},
         agreement.by_resolution(observed, simulated, len(legend)),
+        areas(landscape, simulated),
+        (table.sum(axis=(0, 2)) - at_start).tolist(),
+        (table.sum(axis=(0, 1)) - at_start).tolist(),
     )
     files = {
         **class_files(f"maps/{{model}}_{year}", simulated, legend, grid),

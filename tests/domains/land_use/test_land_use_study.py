@@ -33,7 +33,7 @@ def study(kept_valley, runs):
 
 def test_the_planted_rule_is_recovered(study, kept_valley):
     merit = study.leaderboard.set_index("model")["figure_of_merit"]
-    assert set(merit.index) == {"mlp", "linear", "boosting", "random", "no_change"}
+    assert set(merit.index) == {"mlp", "linear", "boosting", "neighbours", "random", "no_change"}
     # No logistic regression can draw a band of heights.
     assert merit["mlp"] > 1.5 * merit["linear"] > 1.5 * merit["random"] > merit["no_change"] == 0
     is_forest = kept_valley.maps[2020] == 1
@@ -44,7 +44,7 @@ def test_the_planted_rule_is_recovered(study, kept_valley):
 
 
 def test_a_score_of_zero_by_definition_is_not_tested(study):
-    assert set(study.comparisons["against"]) == {"linear", "boosting", "random"}
+    assert set(study.comparisons["against"]) == {"linear", "boosting", "neighbours", "random"}
     page = (study.folder / "report.html").read_text(encoding="utf-8")
     assert "no_change is 0 by definition" in page
     methods = (study.folder / "methods.md").read_text(encoding="utf-8")
@@ -67,6 +67,20 @@ def test_the_score_is_that_of_the_written_map(study, kept_valley):
         assert row.mean == pytest.approx(hits / np.sum((observed != start) | (simulated != start)))
         assert row.low <= row.mean <= row.high
         assert np.sum(read(study.folder / f"maps/errors/{row.model}_2020.tif") == 1) == hits
+
+
+def test_the_report_sets_the_simulated_amounts_beside_the_observed(study, kept_valley):
+    areas = pd.read_csv(study.folder / "tables/areas.csv").set_index(["unit", "year", "map"])
+    simulated, maps = read(study.folder / "maps/mlp_2020.tif"), kept_valley.maps
+    assert areas.loc[("cells", 2020, "mlp"), "Farm"] == np.sum(simulated == 2)
+    assert areas.loc["percent"].sum(axis=1).to_numpy() == pytest.approx(100)
+    amounts = pd.read_csv(study.folder / "tables/amounts.csv").set_index("class")
+    changes = [np.sum(land == 1) - np.sum(maps[2010] == 1) for land in (maps[2020], simulated)]
+    assert amounts.loc["Forest", ["observed", "simulated"]].tolist() == changes
+    given = study.leaderboard.set_index("model")["figure_of_merit_true_amounts"]
+    page = (study.folder / "report.html").read_text(encoding="utf-8")
+    assert f"With the true amounts, mlp would score {given['mlp']:.3f}" in page
+    assert given["mlp"] > 2 * given["random"] and np.isnan(given["no_change"])
 
 
 @pytest.mark.slow

@@ -2,7 +2,8 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +15,13 @@ from mlp_research.errors import UserError
 from mlp_research.study.schema import SplitSpec
 
 from ..calibration import Calibration
-from ..demand import Demand, schedule
+from ..change import crosstab
+from ..demand import Demand, schedule, trend
 from ..evaluation import Setting, Stage
 from ..grid import Grid
+from ..intervals import calibration_years, doubts
 from ..landscape import Landscape
-from ..markov import transition_matrix
+from ..markov import restricted, transition_matrix
 from ..problem import LandUseProblem
 from ..spec import LandUseSpec
 from . import scenario
@@ -40,15 +43,8 @@ def load_land_use(
         )
     loader = _Loader(spec, base)
     landscape = loader.landscape()
-    years = list(landscape.maps)
-    projection = loader.projection(landscape)
-    validation = None
-    if len(years) > 2:
-        calibration = Calibration.draw(landscape, (years[-3], years[-2]), spec.sample)
-        demand = Demand(transition_matrix(calibration.counts), years[-2] - years[-3])
-        validation = loader.stage(landscape, calibration, demand, years[-1:])
-    if len(years) > 3:
-        loader.notes.append(f"Maps before {years[-3]} appear in the change analysis alone.")
+    projection, validation = loader.stages(landscape)
+    loader.notes += doubts(landscape)
     first = validation or projection
     n_mapped = first.calibration.counts.sum()
     block = spec.block or max(1, round(math.sqrt(n_mapped / _N_BLOCKS)))
@@ -56,6 +52,12 @@ def load_land_use(
     setting = Setting(landscape, block, validation, projection, sources, notes)
     filled = {"block": block, "project_to": list(projection.years)} | loader.paths()
     return spec.model_copy(update=filled), [LandUseProblem(setting, first)]
+
+
+def _histories(maps: Mapping[int, object]) -> list[list[int]]:
+    """The years that the projection may draw on, and then those that any validation may."""
+    years = list(maps)
+    return [years, years[:-1]] if len(years) > 2 else [years]
 
 
 class _Loader:
@@ -75,7 +77,7 @@ class _Loader:
         self.notes.append(f"{len(legend)} classes on a grid of {grid.in_words()}.")
         self.notes += [note for raster in rasters.values() for note in raster.notes] + read.notes
         self._compare_masks(maps)
-        start = list(maps)[-3:][0]
+        start = min(self._calibration(years)[0] for years in _histories(maps))
         # Of the maps that a simulation or a sample starts from, so never the validation map.
         land = np.minimum(maps[start], maps[list(maps)[-2]])
         drivers = {name: self._driver(name, grid, land, start) for name in spec.drivers}
@@ -92,29 +94,72 @@ class _Loader:
             self.notes += raster.notes
         return Landscape(grid, legend, maps, drivers, spec.windows, protected, incentives)
 
-    def projection(self, landscape: Landscape) -> Stage:
-        spec, (first, last) = self._spec, list(landscape.maps)[-2:]
-        matrix = None
+    def stages(self, landscape: Landscape) -> tuple[Stage, Stage | None]:
+        """The projection, and any validation."""
+        spec, (years, *validated) = self._spec, _histories(landscape.maps)
         totals: dict[int, Array] = {}
-        span = spec.matrix_years or last - first
+        if spec.demand:
+            table = self._source(spec.demand).read()
+            totals, notes = scenario.read_demand(table, landscape, spec.demand_unit)
+            self.notes += notes
+        first, last = self._calibration(years)
+        later = {year: cells for year, cells in totals.items() if year > years[-1]}
+        wanted = sorted({*(spec.project_to or []), *later}) or [years[-1] + last - first]
+        demand = self._demand(landscape, years, wanted, later)
         if spec.matrix:
             matrix = scenario.read_matrix(self._source(spec.matrix).read(), landscape.legend)
+            span = spec.matrix_years or years[-1] - years[-2]
             self.notes.append(f"The projection follows your matrix, taken to span {span} years.")
-        if spec.demand:
-            totals, notes = scenario.read_demand(self._source(spec.demand).read(), landscape)
-            self.notes += notes
-        calibration = Calibration.draw(landscape, (first, last), spec.sample)
-        if matrix is None:
-            matrix = transition_matrix(calibration.counts)
-        years = sorted({*(spec.project_to or []), *totals}) or [2 * last - first]
-        demand = Demand(matrix, span, bool(spec.matrix), totals)
-        return self.stage(landscape, calibration, demand, years)
+            demand = replace(
+                demand, matrix=restricted(matrix, demand.allowed), span=span, is_users=True
+            )
+        projection = self._stage(landscape, years, demand, wanted, "projection")
+        if not validated:
+            return projection, None
+        given = {year: cells for year, cells in totals.items() if year == years[-1]}
+        demand = self._demand(landscape, validated[0], years[-1:], given)
+        validation = self._stage(landscape, validated[0], demand, years[-1:], "validation")
+        return projection, replace(validation, given_years=list(given))
 
-    def stage(
-        self, landscape: Landscape, calibration: Calibration, demand: Demand, years: Sequence[int]
+    def _calibration(self, years: Sequence[int]) -> tuple[int, int]:
+        """The user's, unless it ends after `years`, as in a validation that it would give away."""
+        given = self._spec.calibration
+        return (given[0], given[1]) if given and given[1] in years else calibration_years(years)
+
+    def _demand(
+        self, landscape: Landscape, known: list[int], wanted: list[int], totals: dict[int, Array]
+    ) -> Demand:
+        """From the maps of the years `known`."""
+        spec, legend = self._spec, landscape.legend
+        first, last = (
+            self._calibration(known) if spec.quantity == "calibration" else (known[0], known[-1])
+        )
+        counts = crosstab(
+            [landscape.maps[first], landscape.maps[last]], len(legend), landscape.grid
+        )
+        allowed = None
+        if spec.transitions is not None:
+            allowed = scenario.read_transitions(spec.transitions, legend)
+        if spec.quantity == "trend" and not totals:
+            totals = trend(landscape, last, wanted)
+        return Demand(
+            restricted(transition_matrix(counts), allowed), last - first, False, totals, allowed
+        )
+
+    def _stage(
+        self, landscape: Landscape, known: list[int], demand: Demand, years: list[int], name: str
     ) -> Stage:
-        first, last = calibration.years
-        steps, notes = schedule(landscape, last, years, self._spec.step or last - first, demand)
+        first, last = self._calibration(known)
+        if [first, last] != known[-2:]:
+            why = (
+                ""
+                if self._spec.calibration == [first, last]
+                else (", since a shorter interval would compound the maps' errors")
+            )
+            self.notes.append(f"The {name} is calibrated on {first} to {last}{why}.")
+        calibration = Calibration.draw(landscape, (first, last), self._spec.sample)
+        length = self._spec.step or last - first
+        steps, notes = schedule(landscape, known[-1], years, length, demand)
         gains = np.flatnonzero(np.any([step.flows for step in steps], axis=(0, 1)))
         self.notes += notes + [
             f"No cell became {landscape.legend.names[gainer]} from {first} to {last}, so only an "

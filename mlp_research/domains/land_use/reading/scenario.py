@@ -1,6 +1,6 @@
 """Reading what the user imposes: a matrix, a demand, protected areas and incentives."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -13,6 +13,7 @@ from mlp_research.errors import UserError
 from .. import markov
 from ..change import crosstab
 from ..landscape import Landscape
+from ..spec import DemandUnit
 from .drivers import Driver
 from .legend import Legend
 from .rasters import Raster
@@ -23,7 +24,7 @@ _TOLERANCE = 0.02  # For totals of rounded figures.
 def read_matrix(table: Table, legend: Legend) -> Array:
     """From a row for each class that changes, of probabilities, percentages or counts."""
     first, *columns = table.frame
-    values = _by_class(table, columns, legend)
+    values = _by_class(table, columns, legend, "")
     labels = Cells(table, offers_types=False).labels(first).fillna("")
     sources = [legend.find(label, table.origin) for label in labels]
     matrix = np.zeros((len(legend), len(legend)))
@@ -39,33 +40,66 @@ def read_matrix(table: Table, legend: Legend) -> Array:
     return markov.transition_matrix(matrix)
 
 
-def read_demand(table: Table, landscape: Landscape) -> tuple[dict[int, Array], list[str]]:
-    """Each class's cells by year, and notes of the unit that each row's total showed."""
-    legend, (last, land) = landscape.legend, list(landscape.maps.items())[-1]
+def read_demand(
+    table: Table, landscape: Landscape, unit: DemandUnit | None
+) -> tuple[dict[int, Array], list[str]]:
+    """Each class's cells by year, or NaN where it has no column; and notes of each row's unit.
+
+    A row for the last map's year is for the validation, which starts from the map before.
+    """
+    legend, (*earlier, last) = landscape.legend, landscape.maps
     column = table.require("year", "the year of each demand")
     years = Cells(table, offers_types=False).numbers(column).to_numpy()
-    if not ((years > last) & (years % 1 == 0)).all() or len(set(years)) < len(years):
-        raise UserError(f"{table.origin}: each row needs a year of its own, after {last}.")
-    cells, hectares = (crosstab([land], len(legend), landscape.grid, ha) for ha in (False, True))
-    n_cells, area = int(cells.sum()), hectares.sum()
+    first = last if len(earlier) > 1 else last + 1
+    if not ((years >= first) & (years % 1 == 0)).all() or len(set(years)) < len(years):
+        validated = f", or {last} itself for the validation" if first == last else ""
+        raise UserError(
+            f"{table.origin}: each row needs a year of its own, after {last}{validated}."
+        )
+    names = [name for name in table.frame if name != column]
+    values = _by_class(table, names, legend, None if unit else ", or set data.demand_unit")
+    totals, notes = {}, []
+    for year, row in zip(years.astype(int).tolist(), values, strict=True):
+        start = last if year > last else earlier[-1]
+        totals[year], words = _in_cells(
+            row, landscape, start, unit, f"{table.origin}: the classes of {year}"
+        )
+        notes.append(f"Your demand for {year} is read as {words}.")
+    return totals, notes
+
+
+def _in_cells(
+    row: Array, landscape: Landscape, start: int, unit: str | None, place: str
+) -> tuple[Array, str]:
+    """Without a `unit`, the row's total tells it."""
+    land, n_classes = landscape.maps[start], len(landscape.legend)
+    cells, hectares = (crosstab([land], n_classes, landscape.grid, ha) for ha in (False, True))
+    n_cells, area, total = int(cells.sum()), hectares.sum(), np.nansum(row)
+    wholes = {"cells": n_cells, "hectares": area, "km2": area / 100, "percent": 100, "shares": 1}
+    unit = unit or min(wholes, key=lambda name: abs(total / wholes[name] - 1))
+    excess, is_partial = total / wholes[unit] - 1, np.isnan(row).any()
     # Where cells differ in size, an area becomes cells by the class's mean cell.
     sizes = np.where(cells > 0, hectares / np.maximum(cells, 1), area / n_cells)
-    wholes = {"cells": n_cells, "hectares": area, "km²": area / 100, "percent": 100, "shares": 1}
-    totals, notes = {}, []
-    values = _by_class(table, [name for name in table.frame if name != column], legend)
-    for year, row in zip(years.astype(int).tolist(), values, strict=True):
-        errors = np.abs(row.sum() / np.array([*wholes.values()]) - 1)
-        if errors.min() > _TOLERANCE:
-            raise UserError(
-                f"{table.origin}: the classes of {year} sum to {row.sum():,.6g}, but the map of "
-                f"{last} has {n_cells:,} cells, or {area:,.0f} ha. Give them in cells, "
-                "hectares, square kilometres or percent."
-            )
-        totals[year] = markov.apportion(row / sizes if errors.argmin() else row, n_cells)
-        unit, whole = [*wholes.items()][errors.argmin()]
-        scaled = f", and scaled to the map's {whole:,.7g}" if errors.min() > 1e-4 else ""
-        notes.append(f"Your demand for {year} is read as {unit}{scaled}.")
-    return totals, notes
+    in_cells = row if unit == "cells" else row * (area / wholes[unit]) / sizes
+    if np.nansum(in_cells) > n_cells if is_partial else abs(excess) > _TOLERANCE:
+        raise UserError(
+            f"{place} sum to {total:,.6g}, but the map of {start} has {n_cells:,} cells, or "
+            f"{area:,.0f} ha. Give them in cells, hectares, square kilometres or percent."
+        )
+    words = unit.replace("km2", "km²")
+    if is_partial:
+        return in_cells.round(), f"{words}, and the other classes follow the matrix"
+    scaled = f", and scaled to the map's {wholes[unit]:,.7g}" if abs(excess) > 1e-4 else ""
+    return markov.apportion(in_cells, n_cells), words + scaled
+
+
+def read_transitions(listed: Mapping[str, Sequence[str | int]], legend: Legend) -> Array:
+    """Whether each class may become each other. All may stay."""
+    allowed = np.eye(len(legend), dtype=bool)
+    for source, targets in listed.items():
+        row, *columns = (legend.find(str(name), "data.transitions") for name in [source, *targets])
+        allowed[row, columns] = True
+    return allowed
 
 
 def read_protected(raster: Raster, land: Array) -> Array:
@@ -85,12 +119,19 @@ def check_incentive(raster: Raster, land: Array) -> Raster:
     return raster
 
 
-def _by_class(table: Table, columns: Sequence[str], legend: Legend) -> Array:
-    """The table's numbers with shape (n_rows, n_classes), from columns headed by classes."""
-    cells, values = Cells(table, offers_types=False), np.zeros((len(table.frame), len(legend)))
+def _by_class(table: Table, columns: Sequence[str], legend: Legend, remedy: str | None) -> Array:
+    """The table's numbers with shape (n_rows, n_classes), from columns headed by classes.
+
+    A class without a column is NaN if `remedy` is None. Otherwise that ends the error's message.
+    """
+    cells = Cells(table, offers_types=False)
+    values = np.full((len(table.frame), len(legend)), np.nan)
     positions = [legend.find(name, table.origin) for name in columns]
-    if missing := [name for i, name in enumerate(legend.names) if i not in positions]:
-        raise UserError(f"{table.origin} has no column for {missing[0]}. Give every class one.")
+    missing = [name for i, name in enumerate(legend.names) if i not in positions]
+    if missing and remedy is not None:
+        raise UserError(
+            f"{table.origin} has no column for {missing[0]}. Give every class one{remedy}."
+        )
     for name, position in zip(columns, positions, strict=True):
         if positions.count(position) > 1:
             raise UserError(f"{table.origin} has two columns for {name!r}. Remove one.")

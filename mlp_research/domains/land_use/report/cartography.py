@@ -3,13 +3,16 @@
 import math
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import matplotlib.figure
 import numpy as np
 import rasterio
 from matplotlib.axes import Axes
-from matplotlib.colors import PowerNorm, to_rgba_array
+from matplotlib.colors import ListedColormap, PowerNorm, to_rgba_array
 from matplotlib.patches import Patch
+from matplotlib.ticker import MaxNLocator
+from rasterio.transform import array_bounds
 
 from mlp_research.reporting.exhibits import PAGE_WIDTH
 
@@ -38,9 +41,12 @@ def class_maps(paths: Mapping[str, Path], legend: Legend) -> matplotlib.figure.F
     return drawing
 
 
-def potential_maps(paths: Mapping[str, Path]) -> matplotlib.figure.Figure:
+def potential_maps(paths: Mapping[str, Path], land: Path) -> matplotlib.figure.Figure:
+    """Where a potential is empty, the cells that the class map `land` has are grey."""
     drawing, sheets = _sheets(paths, 0.6)
+    mapped = _thinned(land)[0]
     for ax, values, extent in sheets:
+        ax.imshow(mapped, ListedColormap(["0.75"]), extent=extent, interpolation="nearest")
         norm = PowerNorm(0.5, 0, 1)  # Most potentials are small.
         image = ax.imshow(values, extent=extent, norm=norm, interpolation="nearest")
     axes, ticks = [ax for ax, _, _ in sheets], [0, 0.01, 0.05, 0.1, 0.25, 0.5, 1]
@@ -59,7 +65,7 @@ def _sheets(
     height, width = np.array(grid.shape) * grid.spacing / 1000
     n_rows = math.ceil(len(read) / (4 if height > 1.2 * width else 3))
     n_columns = math.ceil(len(read) / n_rows)
-    tall = min(PAGE_WIDTH / n_columns * height / width, 4.0) * 1.08 + 0.3
+    tall = min(PAGE_WIDTH / n_columns * height / width, 4.0) * 1.08 + 0.4
     drawing = matplotlib.figure.Figure(
         (PAGE_WIDTH, n_rows * tall + footer + 0.1), layout="constrained"
     )
@@ -67,7 +73,7 @@ def _sheets(
     for i, (title, (values, _)) in enumerate(read.items()):
         ax = drawing.add_subplot(n_rows, n_columns, i + 1)
         ax.set(title=title[:40], xlim=(0, width), ylim=(-0.08 * height, height))
-        ax.set_axis_off()
+        _frame(ax, grid, (width, height), i % n_columns == 0, i + n_columns >= len(read))
         _scale_bar(ax, width, -0.04 * height, bool(grid.crs))
         sheets.append((ax, values, (0, width, 0, height)))
     return drawing, sheets
@@ -86,10 +92,43 @@ def _thinned(path: Path) -> tuple[np.ma.MaskedArray, Grid]:
     return values[:: -1 if is_upside_down else 1, :: -1 if grid.transform.a < 0 else 1], grid
 
 
+def _frame(
+    ax: Axes, grid: Grid, sides: tuple[float, float], is_leftmost: bool, is_lowest: bool
+) -> None:
+    """Coordinates along the outer panels, and a north arrow."""
+    if not grid.crs:
+        ax.set_axis_off()
+        return
+    corners = np.reshape(array_bounds(*grid.shape, grid.transform), (2, 2))
+    axes = zip(
+        [ax.xaxis, ax.yaxis],
+        np.sort(corners, axis=0).T,
+        sides,
+        [is_lowest, is_leftmost],
+        strict=True,
+    )
+    for axis, (low, high), side, is_labelled in axes:
+        ticks = MaxNLocator(3, steps=[1, 2, 5, 10]).tick_values(low, high)
+        ticks = ticks[(ticks >= low) & (ticks <= high)]
+        labels = [f"{x:g}°" if grid.crs.is_geographic else f"{x:,.0f}" for x in ticks]
+        axis.set_ticks(
+            (ticks - low) / (high - low) * side, labels if is_labelled else [""] * len(ticks)
+        )
+    ax.tick_params(labelsize=6, length=2, color="0.5")
+    ax.tick_params("y", labelrotation=90)
+    for label in ax.get_yticklabels():
+        label.set_verticalalignment("center")
+    ax.spines[:].set(visible=True, color="0.7", linewidth=0.5)
+    arrow = {"arrowstyle": "-|>", "color": "black", "linewidth": 0.8}
+    place: dict[str, Any] = {"xycoords": "axes fraction", "textcoords": "offset points"}
+    ax.annotate("N", (0.93, 0.99), (0, -20), ha="center", size=7, arrowprops=arrow, **place)
+
+
 def _scale_bar(ax: Axes, width: float, level: float, has_crs: bool) -> None:
     power = 10 ** math.floor(math.log10(width / 3))
     length = max(size * power for size in (1, 2, 5) if size * power <= width / 2.99)
     label = f"{length:g} km" if length >= 1 else f"{1000 * length:g} m"
-    ax.plot([0, length], [level] * 2, color="black", linewidth=2, solid_capstyle="butt")
+    start = width / 30
+    ax.plot([start, start + length], [level] * 2, color="black", linewidth=2, solid_capstyle="butt")
     text = label if has_crs else f"{1000 * length:g} units"
-    ax.text(length + width / 50, level, text, va="center", size=7)
+    ax.text(start + length + width / 50, level, text, va="center", size=7)

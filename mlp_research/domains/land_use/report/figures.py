@@ -33,11 +33,13 @@ def validation_figures(stored: LandUseResults) -> Iterator[Figure]:
 
 
 def projection_figures(stored: LandUseResults) -> Iterator[Figure]:
-    *_, first, last = stored.years
+    *_, before, now = stored.years
     legend = stored.findings.legend
+    first, last = stored.findings.stages["projection"].calibrated or (before, now)
+    present = stored.path(f"maps/observed/{now}.tif")
     for model, by_year in stored.projections.items():
         suffix = f"_{model}" if len(stored.projections) > 1 else ""
-        maps = {f"{last}, observed": stored.path(f"maps/observed/{last}.tif")}
+        maps = {f"{now}, observed": present}
         maps |= {str(year): stored.path(f"maps/{model}_{year}.tif") for year in by_year}
         caption = (
             f"Recalibrated on {first} to {last}. It shows what follows if the demand and the "
@@ -53,8 +55,11 @@ def projection_figures(stored: LandUseResults) -> Iterator[Figure]:
             f"potentials{suffix}",
             f"Transition potentials by {model}",
             f"Each cell's chance to become the class within {last - first} years of "
-            f"{last}, before any incentive. Cells already of that class are blank.",
-            potential_maps({title: path for title, path in paths.items() if path.exists()}),
+            f"{now}, before any incentive. Cells already of that class are grey, and those outside "
+            "the map are white.",
+            potential_maps(
+                {title: path for title, path in paths.items() if path.exists()}, present
+            ),
         )
 
 

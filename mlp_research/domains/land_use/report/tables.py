@@ -9,6 +9,7 @@ import pandas as pd
 from mlp_research.reporting.exhibits import ReportTable, formatted
 
 from ..agreement import COMPONENTS
+from ..findings import Areas
 from .stored import LandUseResults
 
 
@@ -47,15 +48,53 @@ def validation_tables(stored: LandUseResults) -> Iterator[ReportTable]:
 
 
 def area_table(stored: LandUseResults) -> ReportTable:
-    rows = [
-        {"map": name, "year": str(year), "unit": unit}
-        | dict(zip(stored.findings.legend.names, sizes[unit], strict=True))
-        for unit in ("hectares", "cells")
-        for name, by_year in [("observed", stored.findings.areas), *stored.projections.items()]
-        for year, sizes in by_year.items()
+    year, names = stored.years[-1], stored.findings.legend.names
+    maps = [
+        ("observed", stored.findings.areas),
+        *(
+            (model, {year: found.areas})
+            for model, found in stored.validations.items()
+            if found.areas
+        ),
+        *stored.projections.items(),
     ]
-    caption = "Projected quantities come from the demand. A model decides only where they go."
-    return _table("areas", "Observed and projected areas", caption, rows)
+    rows = [
+        {"map": name, "year": str(when), "unit": unit}
+        | dict(zip(names, _in(unit, sizes), strict=True))
+        for unit in ("hectares", "percent", "cells")
+        for name, by_year in maps
+        for when, sizes in by_year.items()
+    ]
+    caption = "Simulated quantities come from the demand. A model decides only where they go."
+    return _table("areas", "Observed and simulated areas", caption, rows)
+
+
+def _in(unit: str, sizes: Areas) -> list[int | float]:
+    if unit != "percent":
+        return sizes[unit]
+    return [100 * area / sum(sizes["hectares"]) for area in sizes["hectares"]]
+
+
+def amounts_table(stored: LandUseResults, model: str) -> ReportTable:
+    (*_, start, year), found = stored.years, stored.validations[model]
+    changes = zip(
+        stored.findings.legend.names, found.observed_change, found.simulated_change, strict=True
+    )
+    return _table(
+        "amounts",
+        f"Observed and simulated change, {start} to {year}",
+        f"Each class's gain less its loss, in cells. The simulation is that of {model}, but every "
+        "model that moves cells meets the same demand.",
+        (
+            {
+                "class": name,
+                "observed": observed,
+                "simulated": simulated,
+                "error": simulated - observed,
+            }
+            for name, observed, simulated in changes
+        ),
+    )
 
 
 def change_tables(stored: LandUseResults) -> Iterator[ReportTable]:
@@ -69,7 +108,9 @@ def change_tables(stored: LandUseResults) -> Iterator[ReportTable]:
             kept = table.diagonal()
             gains, losses = table.sum(axis=0) - kept, table.sum(axis=1) - kept
             balances += [
-                place | {"class": name, "kept": k, "gain": gain, "loss": loss, "net": gain - loss}
+                place
+                | {"class": name, "kept": k, "gain": gain, "loss": loss, "net": gain - loss}
+                | {"net (%)": 100 * (gain - loss) / (k + loss) if k + loss else np.nan}
                 for name, k, gain, loss in zip(names, kept, gains, losses, strict=True)
             ]
     caption = "Of the cells that are mapped in both years."
@@ -108,7 +149,7 @@ def demand_tables(stored: LandUseResults) -> Iterator[ReportTable]:
         "Demand",
         "The cells that change in each step. Allocation meets these numbers exactly.",
         (
-            {"stage": name, "step": f"{step.start:g} to {step.end:g}"} | row
+            {"stage": name, "step": f"{step.start:.0f} to {step.end:.0f}"} | row
             for name, stage in stages
             for step in stage.steps
             for row in _by_source(step.flows, names)
