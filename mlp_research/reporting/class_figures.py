@@ -198,8 +198,8 @@ def _confusions(report: Report, tasks: list[TaskInfo]) -> Figure:
         _confusion(ax, case)
         ax.set_title(title)
     caption = (
-        "Counts of test rows by their predicted class, shaded by their share of the observed "
-        "class. Each row counts once, by its first repeat and seed, and without any weight."
+        "The shares of each observed class by their predicted class, with the counts of test rows "
+        "below. Each row counts once, by its first repeat and seed, and without any weight."
     )
     caption += only_first(_MAX_CLASSES, max(len(t.classes) for t in tasks), "classes by size")
     return Figure("confusion", "Confusion matrices", caption, drawing)
@@ -221,6 +221,5 @@ def _confusion(ax: Axes, case: Pooled) -> None:
     if len(codes) <= 8:
         for (i, j), count in np.ndenumerate(counts):
             ink = "white" if shares[i, j] > 0.55 else "black"
-            ax.text(
-                j, i, str(count), ha="center", va="center", color=ink, size=min(7, 36 / len(codes))
-            )
+            text, size = f"{shares[i, j]:.0%}\n{count:,}", min(7, 32 / len(codes))
+            ax.text(j, i, text, ha="center", va="center", color=ink, size=size)

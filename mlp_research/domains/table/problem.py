@@ -160,6 +160,12 @@ class TableProblem(Problem):
             *self._findings,
             *self._shifts(),
             *audit.rare_classes(splitter, folds, self._target.labels),
+            *self._split_findings(splitter, folds),
+        ]
+
+    def _split_findings(self, splitter: Splitter, folds: list[Fold]) -> list[str]:
+        """What the split lets through from the scored rows to the training rows."""
+        return [
             *audit.repeated_rows(self._data.features, folds),
             *audit.ignored_time(self._data, splitter, self._dates, self._aside),
             *audit.ignored_groups(self._data, splitter, self._aside),

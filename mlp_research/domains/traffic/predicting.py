@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from mlp_research.data.cells import Cells
@@ -14,6 +15,7 @@ from mlp_research.protocol.calibrators import Thresholds
 from mlp_research.store.final import FinalModel
 
 from .captures import flows, is_meant_as_capture
+from .levels import mean_chances, membership
 from .meter.columns import IDENTITY
 from .meter.timeouts import Timeouts
 from .metrics import FALSE_ALARM_RATES
@@ -43,8 +45,21 @@ def label_flows(models: Sequence[FlowModel], source: Path | pd.DataFrame) -> Ite
     if found.empty:
         raise UserError(f"{source} has no IP flow to label. `mlp-research flows` shows why.")
     found.attrs = {}  # Or pandas would copy them with every column.
-    labels = _label(model, Cells(Table(found, str(source)))).loc[:, "predicted":]
-    return iter([pd.concat([found[[*IDENTITY, "protocol", "packets"]], labels], axis=1)])
+    cells = Cells(Table(found, str(source)))
+    labels = _label(model, cells).loc[:, "predicted":]
+    parts = [found[[*IDENTITY, "protocol", "packets"]], labels, _verdicts(model, cells, labels)]
+    return iter([pd.concat(parts, axis=1)])
+
+
+def _verdicts(model: FlowModel, cells: Cells, labels: pd.DataFrame) -> pd.DataFrame:
+    """On each flow's connection and capture."""
+    target, columns = model.problem.target, {}
+    chances = labels[[f"p_{label}" for label in target.labels]].to_numpy()
+    for level, members in membership(cells, "capture").items():
+        means = mean_chances(chances, members.to_numpy())
+        columns[f"{level}_predicted"] = np.array(target.classes)[means.argmax(axis=1)]
+        columns[f"{level}_probability"] = means.max(axis=1)
+    return pd.DataFrame(columns)
 
 
 def _label_table(model: FlowModel, cells: Cells, timeouts: Timeouts | None) -> pd.DataFrame:

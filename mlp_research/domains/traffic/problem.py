@@ -3,12 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+import pandas as pd
+
 from mlp_research.analysis.metrics import PRECISION, Array
-from mlp_research.data.splits import Splitter
+from mlp_research.data.splits import Fold, Splitter
 from mlp_research.domains.table.loaded import Loaded
 from mlp_research.domains.table.problem import TableProblem, TrainingTable
 from mlp_research.domains.table.reading.target import Target
 from mlp_research.protocol.evaluation import RowEvaluator
+from mlp_research.protocol.outcome import Details
 from mlp_research.study.schema import SplitSpec
 
 from .meter.timeouts import Timeouts
@@ -31,7 +34,12 @@ class TrafficProblem(TableProblem):
         positive: Sequence[str],
         capture: str | None,
         timeouts: Timeouts | None,
+        headline: SplitSpec,
+        levels: pd.DataFrame,
     ) -> None:
+        """`levels` has the `membership` of each row of the table that is scored."""
+        self._levels = levels
+        self._is_grouped = headline.method in {"blocks", "group"}
         codes = [target.labels.index(label) for label in positive]
         super().__init__(loaded, target, values, positive=codes)
         self._capture, self._timeouts, self._n_flows = capture, timeouts, loaded.n_training_rows
@@ -48,6 +56,18 @@ class TrafficProblem(TableProblem):
             return super().splitter(spec)
         plain = super().splitter(spec.model_copy(update={"group_duplicates": False}))
         return keeping_twins(plain, self._data.features)
+
+    def _split_findings(self, splitter: Splitter, folds: list[Fold]) -> list[str]:
+        """Random folds beside a grouped headline are there to show how much they flatter."""
+        is_for_contrast = self._is_grouped and splitter.spec.method == "kfold"
+        return [] if is_for_contrast else super()._split_findings(splitter, folds)
+
+    def tables(self) -> Details:
+        levels = {} if self._levels.empty else {"levels": self._levels.reset_index(names="row")}
+        return {**super().tables(), **levels}
+
+    def __getstate__(self) -> dict[str, object]:
+        return {name: value for name, value in super().__getstate__().items() if name != "_levels"}
 
     def describe(self) -> TrainingFlows:
         meter = self._timeouts.signature if self._timeouts else None

@@ -2,6 +2,7 @@
 
 from types import SimpleNamespace
 
+import numpy as np
 import pandas as pd
 import pytest
 from sklearn.metrics import precision_score
@@ -10,6 +11,7 @@ import mlp_research
 from mlp_research import UserError
 from mlp_research.domains.traffic.captures import flows
 from mlp_research.domains.traffic.predicting import label_flows
+from mlp_research.plan import make_plan
 from mlp_research.store.final import FinalModel
 
 
@@ -66,6 +68,30 @@ def test_the_report_sets_the_splits_side_by_side(own):
     for name in ("roc", "precision_recall", "calibration"):
         assert (own.folder / f"figures/{name}.png").exists()
     assert "quoted" not in pd.read_csv(own.folder / "tables/leaderboard.csv")
+
+
+def test_random_folds_are_warned_of_only_when_they_are_the_headline(sessions, tmp_path):
+    def findings(**keys):
+        data = {"kind": "traffic", "source": str(sessions), "timeout": 5}
+        task = make_plan({"name": "flows", "data": data} | keys, tmp_path).tasks[-1]
+        assert task.splitter.spec.method == "kfold"
+        return " ".join(task.problem.audit(task.splitter, task.folds(0)))
+
+    assert "split was run" not in findings()
+    assert "split was run" in findings(split={"method": "kfold"})
+
+
+def test_a_verdict_is_the_mean_over_a_connection_or_a_capture(own, capture):
+    labelled = own.predict(capture)
+    ends = [labelled[e] + labelled[f"{e}_port"].astype(str) for e in ("source", "destination")]
+    connections = pd.Series(map(frozenset, zip(*ends, strict=True)))
+    assert 1 < connections.nunique() < len(labelled)
+    for level, members in [("connection", connections), ("capture", labelled["capture"])]:
+        mean = labelled["p_vpn"].groupby(pd.factorize(members)[0]).transform("mean")
+        assert ((labelled[f"{level}_predicted"] == "vpn") == (mean > 0.5)).all()
+        assert labelled[f"{level}_probability"].tolist() == pytest.approx(
+            np.maximum(mean, 1 - mean).tolist(), abs=1e-6
+        )
 
 
 def test_saliency_covers_the_features_and_nothing_that_names_a_flow(own):

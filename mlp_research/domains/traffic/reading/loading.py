@@ -12,6 +12,7 @@ from mlp_research.errors import UserError
 from mlp_research.protocol.presentation import Presentation
 from mlp_research.study.schema import SplitSpec
 
+from ..levels import membership
 from ..problem import TrafficProblem
 from ..spec import TrafficSpec
 from ..splitting import PURGED, as_applied, lone_classes
@@ -58,7 +59,13 @@ def load_traffic(
         | (vars(first.timeouts) if first.timeouts else {})
     )
     loaded = replace(loaded, notes=[*loaded.notes, *notes])
-    return filled, [TrafficProblem(loaded, classes, values, positive, capture, first.timeouts)]
+    scored = tables[-1]
+    levels = membership(scored, capture and scored.table.find(capture))
+    return filled, [
+        TrafficProblem(
+            loaded, classes, values, positive, capture, first.timeouts, applied[0], levels
+        )
+    ]
 
 
 def _capture_column(spec: TrafficSpec, cells: Cells) -> str | None:

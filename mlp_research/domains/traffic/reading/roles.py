@@ -65,6 +65,16 @@ def find_capture(table: Table) -> str | None:
     return next((name for name in table.frame if re.fullmatch(_CAPTURE, _words(name))), None)
 
 
+def find_endpoints(table: Table) -> list[str]:
+    """The source's address and port, and then the destination's; none unless it has all four."""
+    found = [
+        next((name for name in table.frame if re.fullmatch(end + part, _words(name))), "")
+        for end in ("(ipv4_|l4_)?(src|source|id_orig)", "(ipv4_|l4_)?(dst|destination|id_resp)")
+        for part in ("(_?(ip|addr|address|h))?", "_?(port|p)")
+    ]
+    return found if all(found) else []
+
+
 def non_features(cells: Cells) -> list[str]:
     """Addresses, ports, times, ids, labels and names: what does not describe a flow's packets."""
 

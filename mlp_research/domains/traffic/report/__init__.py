@@ -13,9 +13,9 @@ from mlp_research.reporting.report import Report
 from mlp_research.store.manifest import Manifest
 from mlp_research.store.results import Results
 
-from ..metrics import DETECTION
+from ..metrics import DETECTION, FALSE_ALARM_RATES
 from ..splitting import PURGED
-from . import tables
+from . import levels, tables
 
 
 def _headline(report: Report) -> ReportTable:
@@ -25,11 +25,27 @@ def _headline(report: Report) -> ReportTable:
 
 def _conclusion(report: Report) -> Iterator[str]:
     yield from conclusion(replace(report, results=_under_headline(report.results)))
+    yield from _detected(report)
     (_, headline), *others = tables.by_split(report).items()
     for name, board in others:
         yield _beside(report.manifest, name, board.reset_index(), headline.reset_index())
     if not report.results.fits["trials"].any():
         yield "No model was tuned here: each ran once a fold, with set values."
+
+
+def _detected(report: Report) -> Iterator[str]:
+    """What the study's subject catches under the headline split, and the false alarms it raises."""
+    model, board = subject(report.manifest), next(iter(tables.by_split(report).values()))
+    level, rate = next(iter(FALSE_ALARM_RATES.items()))
+    scores = board.xs(model, level="model").reindex(
+        columns=[f"detection_rate_{level}", f"false_alarm_rate_{level}"]
+    )
+    for data, detected, false_alarms in scores.dropna().itertuples():
+        yield (
+            f"On {data}, with a threshold set for {rate:.0%} false alarms, {model} detects "
+            f"{detected:.1%} of the positive flows and raises an alarm for {false_alarms:.1%} of "
+            "the others."
+        )
 
 
 def _methods(report: Report) -> Iterator[str]:
@@ -46,6 +62,8 @@ def _methods(report: Report) -> Iterator[str]:
 
 def _exhibits(report: Report) -> Iterator[Exhibit]:
     yield from tables.detection_table(report)
+    yield from levels.levels_table(report)
+    yield from levels.captures_table(report)
     yield from usual_exhibits(report, low_rates=True)
 
 
