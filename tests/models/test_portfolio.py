@@ -82,7 +82,7 @@ def test_a_members_codes_know_nothing_of_the_targets_that_it_holds_out():
     assert spearmanr(before[3], after[3])[0] > 0.999999 > 0.999 > spearmanr(before[2], after[2])[0]
 
 
-@pytest.mark.parametrize("n_classes", [0, 3])
+@pytest.mark.parametrize("n_classes", [0, pytest.param(3, marks=pytest.mark.slow)])
 def test_every_feature_ignores_test_rows_and_survives_storage(n_classes):
     sample, chosen = planted(n_classes), settings(**EVERYTHING)
     data = sample.data

@@ -86,7 +86,7 @@ def test_the_default_stack_fits_the_memory_and_is_recorded():
 
 def test_each_gpu_gets_one_worker_and_networks_alone():
     class Ask:
-        part = type("Part", (), {"task_name": ""})
+        part = type("Part", (), {"task_name": "", "is_pool": False})
 
         def __init__(self, kind):
             self.model = Configuration(kind, KINDS[kind], {}, Form())

@@ -14,7 +14,7 @@ from mlp_research.analysis.noise import NOISE
 from mlp_research.domains.drought.domain import DOMAIN
 from mlp_research.store.folder import open_results
 
-pytestmark = pytest.mark.renders
+pytestmark = [pytest.mark.renders, pytest.mark.slow]
 
 CLASSES = ["p_none", "p_moderate", "p_severe", "p_extreme"]
 
@@ -153,7 +153,6 @@ def test_predict_refuses_another_station_and_a_gap(study, weather):
         study.predict(weather().drop(index=710), "ar")
 
 
-@pytest.mark.slow
 def test_a_tuned_spi_study_by_rolling_origin_sees_no_later_data(weather, runs):
     gauge = weather().drop(columns="tmean")
     gauge.to_csv(runs / "gauge.csv", index=False)

@@ -111,6 +111,7 @@ def test_baselines_reach_the_reference_figures(real_data, problems, forecast):
         assert scores == pytest.approx(figures, rel=0.015)
 
 
+@pytest.mark.slow
 def test_skill_and_coverage_at_real_stations(real_data, problems, forecast):
     names = [f"metoffice/{n}data.txt" for n in ("oxford", "armagh", "heathrow", "sheffield")]
     names += ["stations/nclimdiv_0205.csv", "stations/nclimdiv_1401.csv"]
