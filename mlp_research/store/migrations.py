@@ -13,8 +13,18 @@ def migrated(manifest: dict[str, Any]) -> dict[str, Any]:
     """A stored manifest as the present format has it."""
     if manifest["format_version"] == 1:
         tasks = [_with_key(task, manifest["study"]) for task in manifest["tasks"]]
-        manifest = manifest | {"format_version": 2, "tasks": tasks}
+        study = manifest["study"] | {"data": _with_meter(manifest["study"]["data"])}
+        manifest = manifest | {"format_version": 2, "tasks": tasks, "study": study}
     return manifest
+
+
+def _with_meter(data: dict[str, Any]) -> dict[str, Any]:
+    """A study has timeouts if our own meter made its flows, and that had one version."""
+    tables = {
+        name: table | {"meter_version": 1} if "activity_timeout" in table else table
+        for name, table in named_tables(data).items()
+    }
+    return tables.get("", tables)
 
 
 def _with_key(task: dict[str, Any], study: dict[str, Any]) -> dict[str, Any]:

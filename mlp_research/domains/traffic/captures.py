@@ -20,7 +20,7 @@ from .meter.frames import Tally
 from .meter.moments import COUNT
 from .meter.ordering import in_time_order
 from .meter.packets import read_packets
-from .meter.timeouts import Timeouts
+from .meter.settings import Meter
 from .meter.tracking import FLOW, track
 
 if TYPE_CHECKING:
@@ -36,9 +36,10 @@ MAX_FLOWS = 5_000_000
 def flows(
     captures: PathLike | Iterable[PathLike],
     *,
-    timeout: float = Timeouts.timeout,
-    idle_timeout: float = Timeouts.idle_timeout,
-    activity_timeout: float = Timeouts.activity_timeout,
+    timeout: float = Meter.timeout,
+    idle_timeout: float = Meter.idle_timeout,
+    activity_timeout: float = Meter.activity_timeout,
+    meter_version: int = Meter.meter_version,
 ) -> "pd.DataFrame":
     """One row for each flow of some captures.
 
@@ -47,6 +48,7 @@ def flows(
         timeout: The seconds from a flow's first packet after which it ends.
         idle_timeout: The seconds of silence after which a flow ends.
         activity_timeout: The seconds of silence after which a burst ends.
+        meter_version: 1 gives the flows that models of release 0.1.0 were trained on.
 
     A statistic of nothing, such as the gaps of a one-packet flow, is NaN. `attrs["captures"]`
     has each capture's `n_packets`, `n_in_flows`, `n_flows`, `skipped` counts and `damage`.
@@ -56,8 +58,8 @@ def flows(
     np.True_
     """
     given = [captures] if isinstance(captures, str | os.PathLike) else captures
-    timeouts = Timeouts(timeout, idle_timeout, activity_timeout)
-    frame, tallies = read_flows({_name(path): path for path in _expand(given)}, timeouts)
+    meter = Meter(timeout, idle_timeout, activity_timeout, meter_version)
+    frame, tallies = read_flows({_name(path): path for path in _expand(given)}, meter)
     for tally in tallies:
         if tally.warning:
             warnings.warn(tally.warning, stacklevel=2)
@@ -65,10 +67,10 @@ def flows(
     return frame
 
 
-def read_flows(named: dict[str, Path], timeouts: Timeouts) -> tuple["pd.DataFrame", list[Tally]]:
+def read_flows(named: dict[str, Path], meter: Meter) -> tuple["pd.DataFrame", list[Tally]]:
     tallies = [Tally(name) for name in named]
     tables, n_flows = [], 0
-    for part in (part for t in tallies for part in _meter(named[t.capture], timeouts, t)):
+    for part in (part for t in tallies for part in _flows_of(named[t.capture], meter, t)):
         if (n_flows := n_flows + len(part)) > MAX_FLOWS:
             raise UserError(
                 f"The captures hold more than the limit of {MAX_FLOWS:,} flows in memory. Use "
@@ -79,7 +81,7 @@ def read_flows(named: dict[str, Path], timeouts: Timeouts) -> tuple["pd.DataFram
 
 
 def write_flows(
-    captures: Sequence[Path], output: Path, timeouts: Timeouts, on_done: Callable[[Tally], None]
+    captures: Sequence[Path], output: Path, meter: Meter, on_done: Callable[[Tally], None]
 ) -> None:
     """Stream the flows to a CSV file, which is replaced only once all have been written."""
     paths = _expand(captures)
@@ -87,11 +89,11 @@ def write_flows(
         raise UserError(f"{output} is a capture. Write the flows to another file.")
     if output.exists() and not output.is_file():
         raise UserError(f"{output} is not a plain file. Name a CSV file to write.")
-    schema = tabulate(np.empty(0, FLOW), "", timeouts).schema
+    schema = tabulate(np.empty(0, FLOW), "", meter).schema
     with open_output(output) as file, pyarrow.csv.CSVWriter(file, schema) as writer:
         for path in paths:
             tally = Tally(_name(path))
-            for table in _meter(path, timeouts, tally):
+            for table in _flows_of(path, meter, tally):
                 writer.write_table(table)
             on_done(tally)
 
@@ -112,12 +114,12 @@ def is_meant_as_capture(path: Path) -> bool:
     return is_capture(path)
 
 
-def _meter(path: Path, timeouts: Timeouts, tally: Tally) -> Iterator[pa.Table]:
+def _flows_of(path: Path, meter: Meter, tally: Tally) -> Iterator[pa.Table]:
     packets = (read_packets(frames, tally) for frames in read_frames(path, tally))
-    for finished in track(with_fragments_joined(in_time_order(packets)), timeouts):
+    for finished in track(with_fragments_joined(in_time_order(packets)), meter):
         tally.n_flows += len(finished)
         tally.n_in_flows += int(finished["size"][:, COUNT].sum())
-        yield tabulate(finished, tally.capture, timeouts)
+        yield tabulate(finished, tally.capture, meter)
 
 
 def _expand(given: Iterable[PathLike]) -> list[Path]:

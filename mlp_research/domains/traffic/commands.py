@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from .meter.timeouts import Timeouts
+from .meter.settings import Meter
 
 
 def flows(
@@ -16,13 +16,16 @@ def flows(
     output: Annotated[Path, typer.Option("--output", "-o", help="The CSV file to write.")],
     timeout: Annotated[
         float, typer.Option(help="Seconds from a flow's first packet after which it ends.")
-    ] = Timeouts.timeout,
+    ] = Meter.timeout,
     idle_timeout: Annotated[
         float, typer.Option(help="Seconds of silence after which a flow ends.")
-    ] = Timeouts.idle_timeout,
+    ] = Meter.idle_timeout,
     activity_timeout: Annotated[
         float, typer.Option(help="Seconds of silence after which a burst ends.")
-    ] = Timeouts.activity_timeout,
+    ] = Meter.activity_timeout,
+    meter_version: Annotated[
+        int, typer.Option(help="1 gives the flows that models of release 0.1.0 were trained on.")
+    ] = Meter.meter_version,
 ) -> None:
     """Turn packet captures into a table with one row a flow."""
     from .captures import write_flows
@@ -33,5 +36,6 @@ def flows(
         if tally.warning:
             typer.echo(f"Warning: {tally.warning}", err=True)
 
-    write_flows(captures, output, Timeouts(timeout, idle_timeout, activity_timeout), tell)
+    meter = Meter(timeout, idle_timeout, activity_timeout, meter_version)
+    write_flows(captures, output, meter, tell)
     typer.echo(f"Wrote {output}")

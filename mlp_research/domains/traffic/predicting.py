@@ -17,7 +17,7 @@ from mlp_research.store.final import FinalModel
 from .captures import flows, is_meant_as_capture
 from .levels import mean_chances, membership
 from .meter.columns import IDENTITY
-from .meter.timeouts import Timeouts
+from .meter.settings import Meter
 from .metrics import FALSE_ALARM_RATES
 from .problem import TrainingFlows
 from .reading import iscx
@@ -37,11 +37,11 @@ def label_flows(models: Sequence[FlowModel], source: Path | pd.DataFrame) -> Ite
     if are_captures and not any(model.problem.meter for model in models):
         raise UserError(f"This run cannot label the capture {source}: {_WHY}")
     model = only_model(models)
-    timeouts = Timeouts.from_signature(model.problem.meter or "")
+    meter = Meter.from_signature(model.problem.meter or "")
     if isinstance(source, pd.DataFrame) or not are_captures:
-        return in_parts(model, source, lambda cells: _label_table(model, cells, timeouts))
-    assert timeouts is not None
-    found = flows(source, **vars(timeouts))
+        return in_parts(model, source, lambda cells: _label_table(model, cells, meter))
+    assert meter is not None
+    found = flows(source, **vars(meter))
     if found.empty:
         raise UserError(f"{source} has no IP flow to label. `mlp-research flows` shows why.")
     found.attrs = {}  # Or pandas would copy them with every column.
@@ -62,14 +62,14 @@ def _verdicts(model: FlowModel, cells: Cells, labels: pd.DataFrame) -> pd.DataFr
     return pd.DataFrame(columns)
 
 
-def _label_table(model: FlowModel, cells: Cells, timeouts: Timeouts | None) -> pd.DataFrame:
+def _label_table(model: FlowModel, cells: Cells, meter: Meter | None) -> pd.DataFrame:
     table, found = cells.table, meter_of(cells.table)
-    if found and not timeouts:
+    if found and not meter:
         raise UserError(f"This run cannot label {table.origin}, which `flows` made: {_WHY}")
-    if timeouts and found != timeouts:
+    if meter and found != meter:
         raise UserError(
             f"{table.origin} has {f'flows of {found.signature}' if found else 'no meter column'}, "
-            f"but the model was trained on flows of {timeouts.signature}, and features depend on "
+            f"but the model was trained on flows of {meter.signature}, and features depend on "
             "the meter. Give the capture itself."
         )
     wants_std = any(column.name == "std_fiat" for column in model.problem.columns)

@@ -14,14 +14,14 @@ from mlp_research.protocol.evaluation import RowEvaluator
 from mlp_research.protocol.outcome import Details
 from mlp_research.study.schema import SplitSpec
 
-from .meter.timeouts import Timeouts
+from .meter.settings import Meter
 from .metrics import DETECTION, Alarms
 from .published import published_for
 from .splitting import as_applied, keeping_twins
 
 
 class TrainingFlows(TrainingTable):
-    meter: str | None = None  # The signature of its timeouts, if our own meter made the flows.
+    meter: str | None = None  # Its signature, if our own meter made the flows.
     positive: list[int]
 
 
@@ -33,7 +33,7 @@ class TrafficProblem(TableProblem):
         values: Array,
         positive: Sequence[str],
         capture: str | None,
-        timeouts: Timeouts | None,
+        meter: Meter | None,
         headline: SplitSpec,
         levels: pd.DataFrame,
     ) -> None:
@@ -42,7 +42,7 @@ class TrafficProblem(TableProblem):
         self._is_grouped = headline.method in {"blocks", "group"}
         codes = [target.labels.index(label) for label in positive]
         super().__init__(loaded, target, values, positive=codes)
-        self._capture, self._timeouts, self._n_flows = capture, timeouts, loaded.n_training_rows
+        self._capture, self._meter, self._n_flows = capture, meter, loaded.n_training_rows
         metrics = [*self.info.metrics, PRECISION, *(DETECTION if positive else ())]
         self.info = replace(
             self.info, metrics=metrics, published=[*published_for(loaded.sources[0])]
@@ -70,7 +70,7 @@ class TrafficProblem(TableProblem):
         return {name: value for name, value in super().__getstate__().items() if name != "_levels"}
 
     def describe(self) -> TrainingFlows:
-        meter = self._timeouts.signature if self._timeouts else None
+        meter = self._meter.signature if self._meter else None
         return TrainingFlows(
             **dict(super().describe()), meter=meter, positive=list(self.info.positive)
         )

@@ -25,4 +25,5 @@ class TrafficSpec(Presentation, Spelling):
     timeout: float | None = None
     idle_timeout: float | None = None
     activity_timeout: float | None = None
+    meter_version: int | None = None
     types: dict[str, ColumnType] = Field(default_factory=dict)

@@ -1,5 +1,7 @@
 """Whole studies: from a folder of captures to labelled flows."""
 
+import itertools
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -13,6 +15,7 @@ from mlp_research.domains.traffic.captures import flows
 from mlp_research.domains.traffic.predicting import label_flows
 from mlp_research.plan import make_plan
 from mlp_research.store.final import FinalModel
+from mlp_research.store.folder import open_results
 
 
 @pytest.fixture(scope="module")
@@ -81,17 +84,37 @@ def test_random_folds_are_warned_of_only_when_they_are_the_headline(sessions, tm
     assert "split was run" in findings(split={"method": "kfold"})
 
 
-def test_a_verdict_is_the_mean_over_a_connection_or_a_capture(own, capture):
-    labelled = own.predict(capture)
-    ends = [labelled[e] + labelled[f"{e}_port"].astype(str) for e in ("source", "destination")]
-    connections = pd.Series(map(frozenset, zip(*ends, strict=True)))
-    assert 1 < connections.nunique() < len(labelled)
-    for level, members in [("connection", connections), ("capture", labelled["capture"])]:
-        mean = labelled["p_vpn"].groupby(pd.factorize(members)[0]).transform("mean")
+@pytest.fixture
+def long_connections(tmp_path, build):
+    """Five connections of three flows, of which the second begins with an answer."""
+    ends, records = ["10.0.0.1", "10.1.0.7"], []
+    for port, flow, packet in itertools.product(range(5), range(3), range(4)):
+        way, size = (-1) ** (flow + packet), 200 + 500 * ((port + flow) % 3 > 0) + 9 * packet
+        time = flow * 20 * 10**9 + (port * 9 + packet) * 10**7
+        records.append((time, build.ip(*ends[::way], (port + 1, 443)[::way], size)))
+    (tmp_path / "long.pcap").write_bytes(build.pcap(records))
+    return tmp_path / "long.pcap"
+
+
+def test_a_verdict_is_the_mean_over_a_connection_or_a_capture(own, long_connections):
+    labelled = own.predict(long_connections)
+    assert labelled["source_port"].value_counts().tolist() == [3] * 5
+    for level, column in [("connection", "source_port"), ("capture", "capture")]:
+        mean = labelled.groupby(column)["p_vpn"].transform("mean")
         assert ((labelled[f"{level}_predicted"] == "vpn") == (mean > 0.5)).all()
         assert labelled[f"{level}_probability"].tolist() == pytest.approx(
             np.maximum(mean, 1 - mean).tolist(), abs=1e-6
         )
+
+
+def test_a_released_model_gets_the_flows_that_it_was_trained_on(long_connections):
+    run = mlp_research.load(Path(__file__).parents[2] / "stored/format-1-traffic")
+    assert open_results(run.folder).manifest.study.data["meter_version"] == 1
+    labelled, table = run.predict(long_connections), flows(long_connections, meter_version=1)
+    assert (labelled["source_port"] == 443).sum() == 5
+    assert labelled["p_vpn"].tolist() == run.predict(table)["p_vpn"].tolist()
+    with pytest.raises(UserError, match=r"mlp-research/2.*trained on flows of mlp-research/1"):
+        run.predict(flows(long_connections))
 
 
 def test_saliency_covers_the_features_and_nothing_that_names_a_flow(own):

@@ -57,18 +57,20 @@ def test_one_flow_worked_out_on_paper(meter, build):
     assert {name: flow[name] for name in expected} == pytest.approx(expected)
 
 
-def one_at_a_time(packets, timeout, idle_timeout, activity_timeout):
+def one_at_a_time(packets, timeout, idle_timeout, activity_timeout, version):
     """The definitions in docs/traffic.md. A packet is (microseconds, port, direction, size)."""
-    found, current = [], {}
+    found, current, forward = [], {}, {}
     for packet in sorted(packets, key=lambda packet: packet[0]):
         time, flow = packet[0], current.get(packet[1])
         if not flow or time - flow[0][0] > timeout or time - flow[-1][0] > idle_timeout:
-            found.append(flow := [])
+            if version == 1 or not flow or time - flow[-1][0] > idle_timeout:
+                forward[packet[1]] = packet[2]
+            found.append((flow := [], forward[packet[1]]))
             current[packet[1]] = flow
         flow.append(packet)
-    for flow in found:
-        sides = {"f": [p for p in flow if p[2] == flow[0][2]], "": flow}
-        sides["b"] = [p for p in flow if p[2] != flow[0][2]]
+    for flow, way in found:
+        sides = {"f": [p for p in flow if p[2] == way], "": flow}
+        sides["b"] = [p for p in flow if p[2] != way]
         series = {f"{side}size": [p[3] for p in own] for side, own in sides.items()}
         for side, own in sides.items():
             series[f"{side or 'flow'}iat"] = [b[0] - a[0] for a, b in pairwise(own)]
@@ -80,7 +82,8 @@ def one_at_a_time(packets, timeout, idle_timeout, activity_timeout):
             else:
                 series["active"][-1] += gap
         row = {"packets": len(flow), "duration": flow[-1][0] - flow[0][0]}
-        row["source"] = A if flow[0][2] == 1 else B
+        row["source"] = A if way == 1 else B
+        row["source_port"] = flow[0][1] if way == 1 else 443
         for name, values in series.items():
             deviation = statistics.stdev(values) if len(values) > 1 else 0
             own = [min(values), max(values), np.mean(values), deviation] if values else [np.nan] * 4
@@ -95,27 +98,41 @@ PACKETS = st.tuples(
 )
 
 
+@pytest.mark.parametrize("version", [1, 2])
 @given(
     st.lists(PACKETS, min_size=20, max_size=60),
     st.tuples(st.integers(5, 70), st.integers(3, 20), st.integers(1, 5)),
     st.sampled_from([1, 4, 9, 1000]),
 )
 def test_packets_in_any_order_and_batches_give_the_defined_features(
-    meter, build, packets, limits, batch
+    meter, build, version, packets, limits, batch
 ):
     records = [
         (time * 1000, build.ip(*(A, B)[::way], (port, 443)[::way], size))
         for time, port, way, size in packets
     ]
     names = ("timeout", "idle_timeout", "activity_timeout")
-    found = meter(records, batch, **{n: x / 1e6 for n, x in zip(names, limits, strict=True)})
-    expected = dict(one_at_a_time(packets, *limits))
+    timeouts = {name: x / 1e6 for name, x in zip(names, limits, strict=True)}
+    found = meter(records, batch, meter_version=version, **timeouts)
+    expected = dict(one_at_a_time(packets, *limits, version))
     assert len(found) == len(expected)
     for flow in found.to_dict("records"):
         row = expected.pop(
             (flow["start"].microsecond, min(flow["source_port"], flow["destination_port"]))
         )
         assert {name: flow[name] for name in row} == pytest.approx(row, nan_ok=True)
+
+
+@pytest.mark.parametrize("batch", [1, 1000])
+@pytest.mark.parametrize("ends", [(A, B), V6, V6[::-1]])
+def test_a_connection_keeps_its_direction_until_it_falls_silent(meter, build, ends, batch):
+    there, back = build.ip(*ends, (5, 6)), build.ip(*ends[::-1], (6, 5))
+    other = build.ip(*ends, (7, 8))
+    sent = [(0, there), (20, back), (50, other), (60, other), (100, back), (300, back)]
+    found = meter([(seconds * 1000 * MS, packet) for seconds, packet in sent], batch)
+    found = found[found["source_port"] < 7].sort_values("start")
+    assert found["source"].tolist() == [ends[0]] * 3 + [ends[1]]
+    assert found["backward_packets"].tolist() == [0, 1, 1, 0]
 
 
 def test_what_tells_flows_apart(meter, build):

@@ -8,14 +8,14 @@ import pyarrow as pa
 from . import moments
 from .arrow import numbers, row_codes, texts
 from .frames import Records
-from .timeouts import Timeouts
+from .settings import Meter
 from .tracking import SERIES
 
 # What says which flow a row is, as against how it behaved.
 IDENTITY = ["capture", "start", "source", "source_port", "destination", "destination_port"]
 
 
-def tabulate(flows: Records, capture: str, timeouts: Timeouts) -> pa.Table:
+def tabulate(flows: Records, capture: str, meter: Meter) -> pa.Table:
     same = np.zeros(len(flows), np.int64)
     columns = {
         "capture": texts([capture], same),
@@ -37,7 +37,7 @@ def tabulate(flows: Records, capture: str, timeouts: Timeouts) -> pa.Table:
         unit = 1 if series.endswith("size") else 1000
         for name, values in moments.statistics(flows[series]).items():
             columns[f"{name}_{series}"] = values / unit
-    columns["meter"] = texts([timeouts.signature], same)
+    columns["meter"] = texts([meter.signature], same)
     arrays = [numbers(c) if isinstance(c, np.ndarray) else c for c in columns.values()]
     return pa.Table.from_arrays(arrays, list(columns))
 

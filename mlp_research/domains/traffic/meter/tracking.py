@@ -9,7 +9,7 @@ from .arrow import row_codes
 from .frames import Ints, Mask, Records, joined
 from .ordering import at_least
 from .packets import ADDRESSES, ENDPOINTS
-from .timeouts import Timeouts, nanoseconds
+from .settings import Meter, nanoseconds
 
 SERIES = ("fiat", "biat", "flowiat", "active", "idle", "size", "fsize", "bsize")
 FLOW = np.dtype(
@@ -28,22 +28,24 @@ FLOW = np.dtype(
 _FLOWS_A_PART = 2**14
 
 
-def track(batches: Iterator[Records], timeouts: Timeouts) -> Iterator[Records]:
+def track(batches: Iterator[Records], meter: Meter) -> Iterator[Records]:
     """Flows as they time out, and then those that were still open."""
-    timeout, idle = nanoseconds(timeouts.timeout), nanoseconds(timeouts.idle_timeout)
+    timeout, idle = nanoseconds(meter.timeout), nanoseconds(meter.idle_timeout)
     flows = np.empty(0, FLOW)
     # Each step copies every open flow, so it takes as many packets, or a scan would be quadratic.
     while len(packets := at_least(len(flows) + 1, batches)):
-        flows = _advance(flows, packets, timeouts)
+        flows, is_succeeded = _advance(flows, packets, meter)
         now = packets["time"][-1]
-        is_over = (flows["time"] + timeout < now) | (flows["last"] + idle < now)
+        # A connection's latest flow stays until it falls silent, since it has the direction.
+        is_cut = is_succeeded if meter.keeps_direction else flows["time"] + timeout < now
+        is_over = is_cut | (flows["last"] + idle < now)
         yield from _closed(flows, np.flatnonzero(is_over))
         flows = flows.compress(~is_over)
     yield from _closed(flows, np.arange(len(flows)))
 
 
-def _advance(earlier: Records, packets: Records, timeouts: Timeouts) -> Records:
-    """The `earlier` flows with `packets` added, and the flows that those begin.
+def _advance(earlier: Records, packets: Records, meter: Meter) -> tuple[Records, Mask]:
+    """The `earlier` flows with `packets` added, any new flows, and which have a successor.
 
     A row here is a packet, or an earlier flow that stands before its conversation's packets.
     """
@@ -56,9 +58,9 @@ def _advance(earlier: Records, packets: Records, timeouts: Timeouts) -> Records:
 
     time = rows(earlier["last"], packets["time"])
     gap = np.diff(time, prepend=0)
-    deadline = np.concatenate([earlier["time"], packets["time"]]) + nanoseconds(timeouts.timeout)
+    deadline = np.concatenate([earlier["time"], packets["time"]]) + nanoseconds(meter.timeout)
     first_too_late = len(earlier) + np.searchsorted(packets["time"], deadline, "right")
-    is_silence = gap > nanoseconds(timeouts.idle_timeout)
+    is_silence = gap > nanoseconds(meter.idle_timeout)
     is_start = _starts(conversation[order], order, first_too_late[order], is_silence)
     starts, owner = np.flatnonzero(is_start), np.cumsum(is_start) - 1
     flows = _opened(earlier, packets, order[starts])
@@ -71,7 +73,11 @@ def _advance(earlier: Records, packets: Records, timeouts: Timeouts) -> Records:
     add("flowiat", ~is_start, gap)
     flows["last"] = np.maximum.reduceat(time, starts)
 
-    is_forward = is_flipped[order] == is_flipped[order[starts]][owner]
+    is_first = np.diff(conversation[order], prepend=-1) != 0
+    sets_direction = is_first | is_silence if meter.keeps_direction else is_start
+    facing = is_flipped[order[sets_direction]][np.cumsum(sets_direction) - 1]
+    is_forward = is_flipped[order] == facing
+    _turn_round(flows, np.flatnonzero(~is_forward[starts]))
     for side, is_own in (("f", is_forward), ("b", ~is_forward)):
         add(f"{side}size", is_packet & is_own, size)
         seen = rows(earlier[f"last_{side}iat"], packets["time"])
@@ -81,7 +87,7 @@ def _advance(earlier: Records, packets: Records, timeouts: Timeouts) -> Records:
         moments.add(flows[f"{side}iat"], own_owner[1:][follows], np.diff(own_time)[follows])
         flows[f"last_{side}iat"] = np.maximum.reduceat(seen, starts)
 
-    is_idle = ~is_start & (gap > nanoseconds(timeouts.activity_timeout))
+    is_idle = ~is_start & (gap > nanoseconds(meter.activity_timeout))
     add("idle", is_idle, gap)
     bursts = np.flatnonzero(is_start | is_idle)
     began = rows(earlier["burst_start"], packets["time"])[bursts]
@@ -89,7 +95,13 @@ def _advance(earlier: Records, packets: Records, timeouts: Timeouts) -> Records:
     lengths = time[bursts[1:] - 1] - began[:-1]
     moments.add(flows["active"], owner[bursts[1:]][is_ended], lengths[is_ended])
     flows["burst_start"] = began[np.append(~is_ended, True)]
-    return flows
+    return flows, np.append(~is_first[starts[1:]], False)
+
+
+def _turn_round(flows: Records, rows: Ints) -> None:
+    for part in ("high", "low", "port"):
+        source, destination = flows[f"source_{part}"], flows[f"destination_{part}"]
+        source[rows], destination[rows] = destination[rows], source[rows]
 
 
 def _conversations(earlier: Records, packets: Records) -> tuple[Ints, Mask]:

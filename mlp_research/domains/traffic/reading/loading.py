@@ -26,7 +26,7 @@ def load_traffic(
     given = spec.model_dump(include={"source", "test_source"}, exclude_none=True)
     parts = {key: read_labelled(reference, base, spec) for key, reference in given.items()}
     first, tables = parts["source"], [part.cells for part in parts.values()]
-    if len({part.timeouts for part in parts.values()}) > 1:
+    if len({part.meter for part in parts.values()}) > 1:
         raise UserError(
             "data.source and data.test_source come from different meters or timeouts, so their "
             "features differ. Make both in the same way."
@@ -56,15 +56,13 @@ def load_traffic(
         update={key: part.reference for key, part in parts.items()}
         | loaded.spec.model_dump(include={"id", "drop", "types"})
         | {"target": classes.name, "positive": positive, "capture": capture}
-        | (vars(first.timeouts) if first.timeouts else {})
+        | (vars(first.meter) if first.meter else {})
     )
     loaded = replace(loaded, notes=[*loaded.notes, *notes])
     scored = tables[-1]
     levels = membership(scored, capture and scored.table.find(capture))
     return filled, [
-        TrafficProblem(
-            loaded, classes, values, positive, capture, first.timeouts, applied[0], levels
-        )
+        TrafficProblem(loaded, classes, values, positive, capture, first.meter, applied[0], levels)
     ]
 
 
