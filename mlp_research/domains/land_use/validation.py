@@ -17,6 +17,7 @@ from .geotiff import class_files
 from .landscape import Landscape
 from .metrics import GIVEN_AMOUNTS, bounded_log_loss
 from .reading.legend import NODATA, Legend
+from .realism import Realism, realism
 from .simulation import Potentials, with_true_amounts
 
 ERRORS = Legend(
@@ -45,6 +46,7 @@ class ValidationDetails:
     # Each class's gain less its loss in cells, on those that both maps have.
     observed_change: list[int] = field(default_factory=list)
     simulated_change: list[int] = field(default_factory=list)
+    realism: Realism | None = None
 
 
 def validate(
@@ -78,6 +80,7 @@ def validate(
         areas(landscape, simulated),
         (table.sum(axis=(0, 2)) - at_start).tolist(),
         (table.sum(axis=(0, 1)) - at_start).tolist(),
+        realism(start, observed, simulated, len(legend)),
     )
     files = {
         **class_files(f"maps/{{model}}_{year}", simulated, legend, grid),

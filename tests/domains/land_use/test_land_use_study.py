@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import rasterio
+from scipy import ndimage
 
 import mlp_research
 from mlp_research import UserError
@@ -81,6 +82,10 @@ def test_the_report_sets_the_simulated_amounts_beside_the_observed(study, kept_v
     page = (study.folder / "report.html").read_text(encoding="utf-8")
     assert f"With the true amounts, mlp would score {given['mlp']:.3f}" in page
     assert given["mlp"] > 2 * given["random"] and np.isnan(given["no_change"])
+    patches = pd.read_csv(study.folder / "tables/patches.csv", index_col="map")["patches"]
+    assert patches["observed"] == ndimage.label(maps[2020] != maps[2010], np.ones((3, 3)))[1]
+    similarity = pd.read_csv(study.folder / "tables/similarity.csv", index_col="side")
+    assert similarity.loc[1, "mlp"] > 2 * similarity.loc[1, "random"]
 
 
 @pytest.mark.slow

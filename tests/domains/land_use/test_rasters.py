@@ -225,8 +225,20 @@ def test_a_legend_file_gives_names_and_colours(valley):
     assert landscape.legend.names == ["Rừng", "Farm", "Town", "Water"]
     assert landscape.legend.colours[0] == "#112233" and len(set(landscape.legend.colours)) == 4
     assert landscape.maps[2000][0, 0] == NODATA
-    with pytest.raises(UserError, match="repeats a code or a name"):
-        valley.load(legend=valley.table("legend.csv", text + "13;farm;\n"))
+    with pytest.raises(UserError, match="repeats a code"):
+        valley.load(legend=valley.table("legend.csv", text + "12;Snow;\n"))
+
+
+def test_codes_of_one_name_are_one_class(valley):
+    plain = valley.landscape()
+    for year, code in [(2000, 12), (2020, 3)]:
+        land = valley.maps[year]
+        land[::2][land[::2] == 2] = code
+    legend = {1: "Forest", 12: "FARM", 3: "farm", 2: "Farm", 5: "Town", 9: "Water"}
+    merged = valley.landscape(legend=legend)
+    assert merged.legend == plain.legend
+    assert all(np.array_equal(merged.maps[year], land) for year, land in plain.maps.items())
+    assert "Merged into Farm, code 2, for having its name: 3, 12." in valley.notes(legend=legend)
 
 
 def test_a_bands_scale_and_offset(valley):

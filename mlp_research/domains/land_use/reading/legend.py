@@ -90,12 +90,19 @@ def check_entries(rows: Sequence[tuple[str, str, str]], where: str) -> Entries:
                 f"{where}: {code} = {name!r} is no class. "
                 f"Give each a whole code from 0 to {MAX_CODE}, and a name."
             )
-        if int(code) in entries or _folded(name) in {_folded(n) for n, _ in entries.values()}:
-            raise UserError(f"{where}: {code} = {name!r} repeats a code or a name. Change it.")
+        if int(code) in entries:
+            raise UserError(f"{where}: {code} = {name!r} repeats a code. Change it.")
         if not re.fullmatch(r"(#[0-9a-fA-F]{6})?", colour):
             raise UserError(f"{where}: {colour!r} is no colour. Write it like #1B7837.")
         entries[int(code)] = (name, colour)
     return entries
+
+
+def merged_codes(entries: Entries) -> dict[int, int]:
+    """Codes of one name are one class. This gives the lowest of them for each of the others."""
+    lowest: dict[str, int] = {}
+    kept = {code: lowest.setdefault(_folded(entries[code][0]), code) for code in sorted(entries)}
+    return {code: own for code, own in kept.items() if own != code}
 
 
 def _folded(name: str) -> str:

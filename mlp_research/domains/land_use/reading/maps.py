@@ -9,7 +9,7 @@ import numpy as np
 from mlp_research.analysis.metrics import Array
 from mlp_research.errors import UserError
 
-from .legend import MAX_CLASSES, MAX_CODE, NODATA, Entries, Legend
+from .legend import MAX_CLASSES, MAX_CODE, NODATA, Entries, Legend, merged_codes
 from .rasters import Raster, is_filler, opened
 
 _MAX_UNNAMED_CLASSES = 30
@@ -37,16 +37,21 @@ def read_maps(
         notes.append("0 is read as no data, since it never changes. A legend can name it a class.")
         for cells in counts.values():
             del cells[0]
-    codes = sorted(set().union(*counts.values()))
+    merged = merged_codes(entries)
+    for own in sorted(set(merged.values())):
+        others = ", ".join(str(code) for code in merged if merged[code] == own)
+        notes.append(f"Merged into {entries[own][0]}, code {own}, for having its name: {others}.")
+    classes = {y: [merged.get(code, code) for code in cells] for y, cells in counts.items()}
+    codes = sorted(set().union(*classes.values()))
     if len(codes) > MAX_CLASSES:
         raise UserError(f"the maps have {len(codes)} classes; the limit is {MAX_CLASSES}.")
     legend = Legend.of(codes, entries, _embedded_colours(rasters[first]))
     by_year = {}
     for year, cells in counts.items():
         positions = np.full(_GAP + 1, NODATA, np.uint8)
-        positions[list(cells)] = [codes.index(code) for code in cells]
+        positions[list(cells)] = [codes.index(code) for code in classes[year]]
         by_year[year] = positions[coded.pop(year)]
-        if absent := [name for c, name in zip(codes, legend.names, strict=True) if c not in cells]:
+        if absent := [legend.names[i] for i, code in enumerate(codes) if code not in classes[year]]:
             notes.append(f"The map of {year} has no {', '.join(absent)}.")
     for code in [] if entries else codes:
         if (most := max(cells[code] for cells in counts.values())) <= _STRAY_CELLS:

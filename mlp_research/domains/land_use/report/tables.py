@@ -10,6 +10,7 @@ from mlp_research.reporting.exhibits import ReportTable, formatted
 
 from ..agreement import COMPONENTS
 from ..findings import Areas
+from ..realism import Realism
 from .stored import LandUseResults
 
 
@@ -44,6 +45,32 @@ def validation_tables(stored: LandUseResults) -> Iterator[ReportTable]:
         "in cells. At the coarsest, only quantity disagreement is left.",
         ({"side": s} | {m: details.resolutions[s] for m, details in judged} for s in sides),
         decimals=4,
+    )
+    if realisms := {model: details.realism for model, details in judged if details.realism}:
+        yield from _realism_tables(realisms)
+
+
+def _realism_tables(found: dict[str, Realism]) -> Iterator[ReportTable]:
+    first = next(iter(found.values()))
+    patches = [("observed", first.observed), *((name, r.simulated) for name, r in found.items())]
+    yield _table(
+        "patches",
+        "Patches of change",
+        "A patch is changed cells that touch by a side or a corner, and sizes are in cells. A "
+        "simulation with far fewer patches than were observed is smoother than real change.",
+        (
+            {"map": name, "patches": own.count, "mean size": own.mean_size, "largest": own.largest}
+            for name, own in patches
+        ),
+    )
+    yield _table(
+        "similarity",
+        "Fuzzy similarity of change",
+        "The share of one map's changed cells for which the other has a gain of the same class "
+        "within a window of each side, in cells. The lower of the two directions counts. Scattered "
+        "change scores well in wide windows, so read it beside random allocation's.",
+        ({"side": s} | {m: r.similarity[s] for m, r in found.items()} for s in first.similarity),
+        decimals=3,
     )
 
 
