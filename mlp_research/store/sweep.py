@@ -5,7 +5,12 @@ from pathlib import Path
 from typing import Any
 
 import optuna
-from optuna.storages.journal import BaseJournalBackend, JournalFileBackend, JournalStorage
+from optuna.storages.journal import (
+    BaseJournalBackend,
+    JournalFileBackend,
+    JournalFileOpenLock,
+    JournalStorage,
+)
 from optuna.trial import TrialState
 
 from mlp_research.protocol.nested import Evaluation
@@ -54,4 +59,6 @@ def write_journal(folder: Path, evaluations: Sequence[Evaluation]) -> None:
     for stale in folder.glob(f"{JOURNAL}*"):  # With any lock that a kill has left.
         stale.unlink()
     if draft.logs:
-        JournalFileBackend(str(folder / JOURNAL)).append_logs(draft.logs)
+        # Optuna's default lock is a symbolic link, which an ordinary Windows account cannot make.
+        path = str(folder / JOURNAL)
+        JournalFileBackend(path, JournalFileOpenLock(path)).append_logs(draft.logs)
