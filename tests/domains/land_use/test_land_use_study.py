@@ -32,6 +32,7 @@ def study(kept_valley, runs):
     return run(kept_valley.data(legend=LEGEND), runs / "valley", saliency=SALIENCY)
 
 
+@pytest.mark.slow
 def test_the_planted_rule_is_recovered(study, kept_valley):
     merit = study.leaderboard.set_index("model")["figure_of_merit"]
     assert set(merit.index) == {"mlp", "linear", "boosting", "neighbours", "random", "no_change"}
@@ -44,6 +45,7 @@ def test_the_planted_rule_is_recovered(study, kept_valley):
     assert found.mean() == pytest.approx(truth.mean(), rel=0.2)
 
 
+@pytest.mark.slow
 def test_a_score_of_zero_by_definition_is_not_tested(study):
     assert set(study.comparisons["against"]) == {"linear", "boosting", "neighbours", "random"}
     page = (study.folder / "report.html").read_text(encoding="utf-8")
@@ -53,6 +55,7 @@ def test_a_score_of_zero_by_definition_is_not_tested(study):
     assert "a t test with G - 1 degrees of freedom" in methods
 
 
+@pytest.mark.slow
 def test_saliency_finds_the_planted_driver(study):
     table = pd.read_csv(study.folder / "tables/saliency.csv").query("method == 'permutation'")
     means = table.set_index("feature")["mean"]
@@ -60,6 +63,7 @@ def test_saliency_finds_the_planted_driver(study):
     assert "share of Forest" in means
 
 
+@pytest.mark.slow
 def test_the_score_is_that_of_the_written_map(study, kept_valley):
     start, observed = kept_valley.maps[2010], kept_valley.maps[2020]
     for row in study.leaderboard.itertuples():
@@ -70,6 +74,7 @@ def test_the_score_is_that_of_the_written_map(study, kept_valley):
         assert np.sum(read(study.folder / f"maps/errors/{row.model}_2020.tif") == 1) == hits
 
 
+@pytest.mark.slow
 def test_the_report_sets_the_simulated_amounts_beside_the_observed(study, kept_valley):
     areas = pd.read_csv(study.folder / "tables/areas.csv").set_index(["unit", "year", "map"])
     simulated, maps = read(study.folder / "maps/mlp_2020.tif"), kept_valley.maps
@@ -101,6 +106,7 @@ def test_altering_the_validation_map_changes_no_simulated_map(study, valley, run
         np.testing.assert_array_equal(after, before)
 
 
+@pytest.mark.slow
 def test_geotiffs_carry_their_place_gaps_and_colours(study, kept_valley):
     with (
         rasterio.open(study.folder / "maps/mlp_2030.tif") as file,
@@ -115,6 +121,7 @@ def test_geotiffs_carry_their_place_gaps_and_colours(study, kept_valley):
     assert style == {code: (name, colours[code]) for code, name in LEGEND.items()}
 
 
+@pytest.mark.slow
 def test_the_report_has_the_whole_chain_and_keeps_names_as_text(study, kept_valley):
     page = (study.folder / "report.html").read_text(encoding="utf-8")
     assert "&lt;b&gt;Town" in page and "<b>Town" not in page and "Development data" not in page
@@ -135,6 +142,7 @@ def test_two_maps_project_and_say_that_nothing_was_validated(valley, runs):
     assert "Nothing was validated" in (result.folder / "report.html").read_text(encoding="utf-8")
 
 
+@pytest.mark.slow
 def test_what_suits_only_tables_is_refused(study, valley, runs):
     with pytest.raises(UserError, match="predicts maps, not rows"):
         study.predict(pd.DataFrame({"height": [1]}))

@@ -196,5 +196,6 @@ def _table(
 ) -> ReportTable:
     # As objects, so that cells stay whole numbers in a column that also holds hectares.
     data = pd.DataFrame(list(rows), dtype=object)
-    shown = formatted(data, f",.{decimals}f")
+    models = {model: model for model in data} if "side" in data else {}
+    shown = formatted(data, f",.{decimals}f", headings=models | {"side": "Side"})
     return ReportTable(name, title, caption, data, shown, has_scores=False)
