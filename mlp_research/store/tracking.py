@@ -5,6 +5,7 @@ what it holds, so a resumed or extended study adds what is missing and doubles n
 """
 
 import datetime
+import importlib
 import json
 import re
 import tempfile
@@ -56,6 +57,10 @@ class Tracker:
         self._later(lambda: self._log_trial(entry, trial))
 
     def log_results(self, results: Results, is_servable: bool) -> None:
+        if is_servable:
+            # This import and the report both swap the process's filters of warnings. If they did so
+            # at once, each could undo the other's, so the report waits.
+            self._thread.submit(self._guard, _import_packaging).result()
         self._later(lambda: self._log_models(results.as_fitted()))
         self._later(lambda: self._log_final(is_servable))
 
@@ -232,6 +237,10 @@ def _network_facts(results: Results) -> dict[tuple[str, str], dict[str, str]]:
 def _is_lasting(key: str) -> bool:
     """Whether a setting suits the parent run. Those of a model are on that model's."""
     return not (may_change(key) or key.startswith("models.") or ".types." in key)
+
+
+def _import_packaging() -> None:
+    importlib.import_module("mlflow.pyfunc")
 
 
 def _last_status(trial_state: str | None) -> str:
